@@ -1,0 +1,52 @@
+/*
+ * compat.h
+ *		Every difference between PostgreSQL 15, 16, 17 and 18.
+ *
+ * Code is written against the newest interface; older versions are adapted
+ * to it here.
+ */
+#ifndef MS_COMPAT_H
+#define MS_COMPAT_H
+
+#include "commands/explain.h"
+#include "optimizer/pathnode.h"
+#include "storage/latch.h"
+
+#if PG_VERSION_NUM < 150000
+#error "mysql_shard_fdw needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define ms_create_wait_set(nevents) CreateWaitEventSet(TopMemoryContext, nevents)
+
+/* The typed loops of 17's pg_list.h; the outer loop only declares var. */
+#define foreach_typed(declaration, var, list, value)                                   \
+	for (declaration = 0, *var##__once = (void *) 1; var##__once; var##__once = NULL)  \
+		for (ForEachState var##__state = {(list), 0};                                  \
+			 var##__state.l != NIL && var##__state.i < var##__state.l->length &&       \
+			 ((var) = value(&var##__state.l->elements[var##__state.i]), true);         \
+			 var##__state.i++)
+#define foreach_ptr(type, var, list) foreach_typed(type *var, var, list, lfirst)
+#define foreach_node(type, var, list) foreach_ptr(type, var, list)
+#define foreach_int(var, list) foreach_typed(int var, var, list, lfirst_int)
+#undef foreach_current_index
+#define foreach_current_index(var) (var##__state.i)
+#else
+#define ms_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
+#endif
+
+/* Loops over the members of a Bitmapset. */
+#define foreach_member(var, set)                                                       \
+	for (int var = bms_next_member(set, -1); (var) >= 0;                               \
+		 (var) = bms_next_member(set, var))
+
+#endif

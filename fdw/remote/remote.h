@@ -1,0 +1,100 @@
+/*
+ * remote.h
+ *		Runs statements on many MySQL databases at once.
+ *
+ * A session stands for one PostgreSQL statement's view of a fleet.  A batch is
+ * a set of MySQL statements sent together, in one round trip per connection.
+ * Callers never see connections: any number of batches may be open, and read
+ * in any order.
+ *
+ * SQL is UTF-8 and names each table with its database.  Text arrives in its
+ * column's own character set, so that headers show the true collations.
+ */
+#ifndef MS_REMOTE_H
+#define MS_REMOTE_H
+
+#include "fdw/options.h"
+#include "fdw/remote/column.h"
+#include "routing/routing.h"
+
+typedef struct RemoteSession RemoteSession;
+typedef struct RemoteBatch RemoteBatch;
+
+/* One statement of a batch, and its current row.  Lives as long as the batch. */
+typedef struct RemoteResult
+{
+	const ShardDb *db;
+	const char *table_name; /* for messages; may be NULL */
+	const char *sql;
+	void *owner; /* the caller's, untouched */
+
+	/* Set once the header has arrived. */
+	int ncolumns;
+	const RemoteColumn *columns;
+
+	/*
+	 * Values are NUL-terminated, or NULL.  They last until the next call that
+	 * reads from or sends to any batch.
+	 */
+	char **values;
+	unsigned long *lengths;
+
+	uint64 rows;
+	uint64 bytes;
+	double elapsed_ms; /* from sending to the last row; needs BATCH_TIMED */
+	bool failed;	   /* only under BATCH_MAY_FAIL */
+} RemoteResult;
+
+/* Flags of ms_batch_send(). */
+#define BATCH_LAST 0x01		/* the session will send nothing more */
+#define BATCH_TIMED 0x02	/* measure elapsed_ms */
+#define BATCH_MAY_FAIL 0x04 /* mark results as failed and empty; do not raise */
+#define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
+
+typedef enum RemoteFlavor
+{
+	FLAVOR_MARIADB,
+	FLAVOR_MYSQL
+} RemoteFlavor;
+
+extern const OptionSpec ms_remote_options[];
+
+extern void ms_remote_init(void);
+
+/*
+ * Opening contacts nothing.  Sessions opened for the same non-NULL statement,
+ * any pointer that identifies it, share one snapshot per database; under
+ * REPEATABLE READ all of a transaction's do.  An aborted (sub)transaction
+ * closes the sessions and batches that it leaves behind.
+ */
+extern RemoteSession *ms_session_open(Oid server, Oid userid, const void *statement);
+extern void ms_session_close(RemoteSession *session);
+
+/* What serves this database's reads; connects if it must. */
+extern RemoteFlavor ms_session_flavor(RemoteSession *session, const ShardDb *db);
+
+/* The batch keeps the pointers that it is given; it copies nothing. */
+extern RemoteBatch *ms_batch_create(RemoteSession *session);
+extern RemoteResult *ms_batch_add(RemoteBatch *batch, const ShardDb *db,
+								  const char *table_name, const char *sql);
+
+/* Statements that share a connection run in the order in which they were added. */
+extern void ms_batch_send(RemoteBatch *batch, int flags);
+
+/* Fetches a row from whichever result has one first; NULL when all have ended. */
+extern RemoteResult *ms_batch_next(RemoteBatch *batch);
+
+/*
+ * Wait for one result's header, or next row.  Rows that stand before it on its
+ * connection are set aside, in memory up to a limit and then on disk.
+ */
+extern void ms_result_header(RemoteResult *result);
+extern bool ms_result_next(RemoteResult *result);
+
+/* Frees the batch, and stops on MySQL what has not been read. */
+extern void ms_batch_close(RemoteBatch *batch);
+
+/* Names a shard in messages and EXPLAIN: shop_0.order_1 (db_index 0, host:port). */
+extern char *ms_shard_label(const ShardDb *db, const char *table_name);
+
+#endif

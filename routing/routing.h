@@ -1,0 +1,93 @@
+/*
+ * routing.h
+ *		Where the rows of a logical table live.
+ */
+#ifndef MS_ROUTING_H
+#define MS_ROUTING_H
+
+#include "access/attnum.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+
+/* One row of mysql_shard.shard_db. */
+typedef struct ShardDb
+{
+	Oid server;
+	int32 db_index;
+	const char *host;
+	int port;
+	const char *dbname;
+	List *replicas; /* "host" or "host:port", as C strings */
+} ShardDb;
+
+/* One physical table, however many rules name it. */
+typedef struct Shard
+{
+	const ShardDb *db;
+	const char *table_name;
+} Shard;
+
+/* A sharding key; attnum is InvalidAttrNumber where the table has none. */
+typedef struct RoutingKey
+{
+	AttrNumber attnum;
+	Oid type; /* with domains resolved */
+	const struct Algorithm *algorithm;
+} RoutingKey;
+
+/* A logical table's options and rules.  Shards are known by their position. */
+typedef struct Routing
+{
+	Oid relid;
+	Oid server;
+	uint64 version; /* differs whenever the table or its rules might */
+	bool broadcast; /* every shard is a copy of the whole table */
+	RoutingKey db_key;
+	RoutingKey table_key;
+	int nshards;
+	Shard *shards; /* by db_index, then by first period */
+	struct RuleIndex *rules;
+} Routing;
+
+/* How far equal values of some columns keep rows together. */
+typedef enum Locality
+{
+	LOCALITY_NONE,
+	LOCALITY_DATABASE,
+	LOCALITY_SHARD
+} Locality;
+
+extern void ms_routing_init(void);
+
+/* Valid until the transaction ends.  A table without rules is an error. */
+extern const Routing *ms_routing_get(Oid relid);
+
+/*
+ * The shards that may hold rows for which all clauses are true; every copy of
+ * a broadcast table.  The clauses are bare expressions in which the table is
+ * range table entry varno.  Only comparisons with a Const narrow the result:
+ * callers put in the values of parameters first.
+ */
+extern Bitmapset *ms_prune(const Routing *routing, Index varno, List *clauses);
+
+/*
+ * Deals the values of "key = ANY (values)" out to the shards.  Returns, per
+ * shard, an integer List of the positions of the values that it may hold;
+ * shards may share a List.  Returns NULL if attnum is no key, or if equality
+ * of this type and collation says nothing about placement.
+ */
+extern List **ms_split_values(const Routing *routing, AttrNumber attnum, Oid type,
+							  Oid collation, const Datum *values, int nvalues);
+
+/* Where rows that agree on these attribute numbers are sure to meet. */
+extern Locality ms_group_locality(const Routing *routing, const Bitmapset *attnums);
+
+/*
+ * Where rows of two tables are sure to meet when a_attnums equal b_attnums,
+ * two integer Lists, pair by pair.  For LOCALITY_SHARD, (*partners)[i] is the
+ * one shard of b that can match shard i of a, in the same database.
+ */
+extern Locality ms_join_locality(const Routing *a, List *a_attnums, const Routing *b,
+								 List *b_attnums, int **partners);
+
+#endif
