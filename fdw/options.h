@@ -15,7 +15,18 @@ typedef struct OptionSpec
 	void (*check)(DefElem *option); /* raises on a bad value; NULL takes any */
 } OptionSpec;
 
-/* The value of an option as it was typed, or NULL. */
+/* Stands in for a catalog in the options of IMPORT FOREIGN SCHEMA. */
+#define IMPORT_OPTIONS ((Oid) 1)
+
+extern void ms_validate_options(List *options, Oid catalog);
+
+/* Ready-made values of OptionSpec.check, and the error for all others to raise. */
+extern void ms_check_bool(DefElem *option);
+extern void ms_check_not_empty(DefElem *option);
+extern void ms_bad_option_value(DefElem *option, const char *hint);
+
+/* An option, or its value as it was typed; NULL if it is not set. */
+extern DefElem *ms_find_option(List *options, const char *name);
 extern const char *ms_option(List *options, const char *name);
 
 /* These ignore letter case and surrounding spaces, and raise on a bad value. */
@@ -28,5 +39,12 @@ extern const char *ms_remote_column_name(Oid relid, AttrNumber attnum);
 
 /* Does zero_dates 'error', on the table or else its server, apply? */
 extern bool ms_zero_dates_raise(Oid relid);
+
+/* A copy without the surrounding spaces. */
+extern char *ms_trim(const char *string);
+
+/* For hints: the C string that word may be a slip for, or NULL; "a, b, c". */
+extern const char *ms_closest_word(const char *word, List *candidates);
+extern char *ms_join_words(List *words);
 
 #endif
