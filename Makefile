@@ -3,7 +3,7 @@ EXTVERSION = 1.0
 MODULE_big = $(EXTENSION)
 PGFILEDESC = "mysql_shard_fdw - sharded MySQL as ordinary tables"
 
-SOURCE_DIRS = fdw routing pushdown merge
+SOURCE_DIRS = $(wildcard fdw routing pushdown merge)
 OBJS = $(patsubst %.c,%.o,$(sort $(shell find $(SOURCE_DIRS) -name '*.c')))
 
 # The install script is made of the parts that lie beside the C they declare.
@@ -16,6 +16,8 @@ REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 
 MYSQL_CONFIG ?= mysql_config
 PG_CPPFLAGS = -I$(srcdir) $(shell $(MYSQL_CONFIG) --include)
+PG_CFLAGS = -MMD -MP
+EXTRA_CLEAN = $(OBJS:.o=.d) build
 SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lcrypto
 
 # Nothing here is worth inlining into JIT-compiled expressions.
@@ -28,4 +30,4 @@ include $(PGXS)
 $(DATA_built): $(SCRIPT_PARTS)
 	cat $^ > $@
 
-$(OBJS): $(shell find $(SOURCE_DIRS) -name '*.h')
+-include $(OBJS:.o=.d)

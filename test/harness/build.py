@@ -1,0 +1,90 @@
+"""Builds the extension and installs it in a private copy of PostgreSQL."""
+
+import os
+import shutil
+import sys
+import zlib
+from pathlib import Path
+
+from .server import run
+
+EXTENSION = "mysql_shard_fdw"
+SOURCE_DIRS = ["fdw", "routing", "pushdown", "merge"]
+
+
+class Build:
+    """The extension as compiled for one PostgreSQL and one client library."""
+
+    def __init__(self, pg_config: Path, mysql_config: Path) -> None:
+        self.pg_config = pg_config
+        self.mysql_config = mysql_config
+        self.bindir = self.path("bindir")
+
+    def path(self, name: str) -> Path:
+        return Path(run([self.pg_config, f"--{name}"]))
+
+    def copy_postgres(self, root: Path) -> None:
+        """Mirror PostgreSQL under root, laid out as "make install DESTDIR" would.
+
+        The server finds its libraries and extensions relative to its own
+        executable, so that alone has to be a real copy.
+        """
+        for name in ["pkglibdir", "sharedir"]:
+            source = self.path(name)
+            shutil.copytree(
+                source,
+                root / source.relative_to("/"),
+                copy_function=os.symlink,
+                ignore=shutil.ignore_patterns(f"{EXTENSION}*", "bitcode", "man"),
+                ignore_dangling_symlinks=True,
+                dirs_exist_ok=True,
+            )
+        self.postgres(root).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(self.bindir / "postgres", self.postgres(root))
+
+    def postgres(self, root: Path) -> Path:
+        return root / self.bindir.relative_to("/") / "postgres"
+
+    def install(self, root: Path, checkout: Path) -> None:
+        command = ["make", "--silent", f"--jobs={os.cpu_count()}", f"DESTDIR={root}"]
+        command += [f"PG_CONFIG={self.pg_config}", f"MYSQL_CONFIG={self.mysql_config}"]
+        if not shutil.which(run([self.pg_config, "--cc"]).split()[0]):
+            # conda-forge names its own compiler, which is newer than Debian's.
+            flags = run([self.pg_config, "--cflags"])
+            flags = flags.replace("-Wmissing-variable-declarations", "")
+            command += ["CC=gcc", f"CFLAGS={flags}"]
+        # The options and variables of a make that runs us are not meant for this one.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
+        warnings = run(
+            [*command, "install"], cwd=self._directory(checkout), env=environment
+        )
+        if warnings:
+            print(warnings, file=sys.stderr)
+
+    def _directory(self, checkout: Path) -> Path:
+        """The checkout for plain make's choice of tools, else a tree of links to it."""
+        default = shutil.which("pg_config")
+        if (
+            default
+            and run([default, "--bindir"]) == str(self.bindir)
+            and str(self.mysql_config) == shutil.which("mysql_config")
+        ):
+            return checkout
+        tools = f"{self.bindir} {self.mysql_config}".encode()
+        directory = checkout / "build" / f"{zlib.crc32(tools):08x}"
+        for link in directory.rglob("*"):
+            if link.is_symlink():
+                link.unlink()
+        sources = [checkout / "Makefile", checkout / f"{EXTENSION}.control"]
+        for name in SOURCE_DIRS:
+            sources += (checkout / name).rglob("*.[ch]")
+            sources += (checkout / name).rglob("*.sql")
+        for source in sources:
+            link = directory / source.relative_to(checkout)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+        # conda-forge built PostgreSQL 18 on a glibc that still had this header.
+        shim = directory / "xlocale.h"
+        if not shim.exists():
+            shim.write_text("#include <locale.h>\n")
+        return directory
