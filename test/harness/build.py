@@ -36,7 +36,7 @@ class Build:
                 root / source.relative_to("/"),
                 copy_function=os.symlink,
                 ignore=shutil.ignore_patterns(f"{EXTENSION}*", "bitcode", "man"),
-                ignore_dangling_symlinks=True,
+                symlinks=True,
                 dirs_exist_ok=True,
             )
         self.postgres(root).parent.mkdir(parents=True, exist_ok=True)
