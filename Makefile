@@ -3,8 +3,13 @@ EXTVERSION = 1.0
 MODULE_big = $(EXTENSION)
 PGFILEDESC = "mysql_shard_fdw - sharded MySQL as ordinary tables"
 
+PG_CONFIG ?= pg_config
+MYSQL_CONFIG ?= mysql_config
+export PG_CONFIG MYSQL_CONFIG
+
 SOURCE_DIRS = $(wildcard fdw routing pushdown merge)
-OBJS = $(patsubst %.c,%.o,$(sort $(shell find $(SOURCE_DIRS) -name '*.c')))
+SOURCES := $(sort $(shell find $(SOURCE_DIRS) -name '*.c'))
+OBJS = $(SOURCES:.c=.o)
 
 # The install script is made of the parts that lie beside the C they declare.
 BASE_PARTS = $(wildcard fdw/wrapper.sql routing/catalog.sql)
@@ -12,22 +17,64 @@ SCRIPT_PARTS = $(BASE_PARTS) \
 	$(filter-out $(BASE_PARTS),$(sort $(shell find $(SOURCE_DIRS) -name '*.sql')))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
-REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
-
-MYSQL_CONFIG ?= mysql_config
 PG_CPPFLAGS = -I$(srcdir) $(shell $(MYSQL_CONFIG) --include)
-PG_CFLAGS = -MMD -MP
-EXTRA_CLEAN = $(OBJS:.o=.d) build
+PG_CFLAGS = -MMD -MP $(if $(WERROR),-Werror)
 SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lcrypto
+EXTRA_CLEAN = $(OBJS:.o=.d) build dist results regression.diffs regression.out
 
 # Nothing here is worth inlining into JIT-compiled expressions.
 override with_llvm = no
 
-PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+# These goals install what they lack, so they must work before PGXS is there.
+STANDALONE = packages demo test test-matrix bench lint dist deb
+.PHONY: $(STANDALONE)
+
+ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs))
+ifeq ($(and $(PGXS),$(shell command -v $(MYSQL_CONFIG))),)
+$(error PGXS or mysql_config is missing; on Debian, "make packages" installs both)
+endif
 include $(PGXS)
+-include $(OBJS:.o=.d)
 
 $(DATA_built): $(SCRIPT_PARTS)
-	cat $^ > $@
+	cat $(SCRIPT_PARTS) > $@
 
--include $(OBJS:.o=.d)
+installcheck:
+	test/cluster installcheck $(REGRESS)
+
+# One target a file, so that make -j runs several at once.
+tidy: $(SOURCES:=.tidy)
+%.c.tidy: %.c
+	clang-tidy --quiet $< -- -I. $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
+
+endif
+
+packages:
+	@packaging/install-packages build
+
+demo:
+	@packaging/install-packages build cluster
+	@test/demo/run
+
+test:
+	@packaging/install-packages build cluster test
+	@test/cluster test $(OPTIONS)
+
+test-matrix:
+	@packaging/install-packages build cluster test
+	@test/cluster matrix
+
+lint:
+	@packaging/install-packages build cluster lint
+	@.ci/lint
+
+dist:
+	@mkdir -p dist
+	git archive --prefix=$(EXTENSION)-$(EXTVERSION).0/ \
+		--output=dist/$(EXTENSION)-$(EXTVERSION).0.zip HEAD
+
+deb:
+	@packaging/install-packages build deb
+	@packaging/build-deb $(EXTVERSION).0

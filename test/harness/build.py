@@ -41,6 +41,8 @@ class Build:
             )
         self.postgres(root).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(self.bindir / "postgres", self.postgres(root))
+        if (self.bindir.parent / "conda-meta").exists():
+            self._relocate_conda_build(root)
 
     def postgres(self, root: Path) -> Path:
         return root / self.bindir.relative_to("/") / "postgres"
@@ -60,6 +62,15 @@ class Build:
         )
         if warnings:
             print(warnings, file=sys.stderr)
+
+    def _relocate_conda_build(self, root: Path) -> None:
+        """conda fixes the paths in the executable, and leaves room to do so again."""
+        program = self.postgres(root).read_bytes()
+        for name in ["pkglibdir", "sharedir"]:
+            old = os.fsencode(self.path(name))
+            new = os.fsencode(root) + old + b"\0"
+            program = program.replace(old.ljust(len(new), b"\0"), new)
+        self.postgres(root).write_bytes(program)
 
     def _directory(self, checkout: Path) -> Path:
         """The checkout for plain make's choice of tools, else a tree of links to it."""

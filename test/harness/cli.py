@@ -8,6 +8,7 @@ from collections.abc import Callable
 from .cluster import DEFAULT_KINDS, LINK, Cluster
 from .regress import run_regress
 from .server import HarnessError
+from .suite import run_matrix, run_suite
 
 Action = Callable[[argparse.Namespace], int]
 
@@ -88,6 +89,23 @@ def regress(arguments: argparse.Namespace) -> int:
         )
 
 
+def installcheck(arguments: argparse.Namespace) -> int:
+    """Run regression files on the PostgreSQL that PGHOST and PGPORT name."""
+    with Cluster.start(shards_only=True) as cluster:
+        return report(*run_regress(cluster, arguments.rest, {}))
+
+
+def test(arguments: argparse.Namespace) -> int:
+    """Run every test on a new cluster."""
+    with start(arguments) as cluster:
+        return report(*run_suite(cluster))
+
+
+def matrix(arguments: argparse.Namespace) -> int:
+    """Run every test on each combination of versions."""
+    return report(*run_matrix())
+
+
 def report(passed: int, failed: int) -> int:
     print(f"{passed} passed, {failed} failed")
     return 1 if failed else 0
@@ -128,12 +146,16 @@ def main() -> int:
     command(psql, takes_rest=True)
     command(mysql, takes_rest=True).add_argument("number", type=int)
     command(regress, takes_rest=True)
+    command(installcheck, takes_rest=True)
+    add_cluster_options(command(test))
+    command(matrix)
 
     arguments, rest = parser.parse_known_args()
     if rest and not arguments.takes_rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.rest = rest
-    return guarded(lambda: arguments.action(arguments))
+    action: Action = arguments.action
+    return guarded(lambda: action(arguments))
 
 
 def guarded(work: Callable[[], int]) -> int:

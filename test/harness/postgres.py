@@ -27,9 +27,9 @@ class Postgres(Server):
     def initialize(self, settings: Mapping[str, str]) -> None:
         self.directory.mkdir()
         hand_over(self.directory)
+        options = ["--no-sync", "--auth=trust", "--encoding=UTF8", "--locale=C"]
         run(
-            [self.bindir / "initdb", "--no-sync", "--auth=trust", "--encoding=UTF8"]
-            + ["--locale=C", f"--username={SUPERUSER}", self.data],
+            [self.bindir / "initdb", *options, f"--username={SUPERUSER}", self.data],
             cwd=self.directory,
             **server_account(),
         )
@@ -70,7 +70,9 @@ class Postgres(Server):
 
     def connect(self, dbname: str = "postgres", **options: Any) -> Connection:
         """Connect in autocommit mode, as the superuser unless told otherwise."""
-        return psycopg.connect(self.dsn(dbname), **{"autocommit": True, **options})
+        options.setdefault("autocommit", True)
+        connection: Connection = psycopg.connect(self.dsn(dbname), **options)
+        return connection
 
     def create_database(self, name: str, clauses: str = "") -> None:
         """Make an empty database with the extension, in place of any of that name."""

@@ -79,7 +79,7 @@ def _run_file(cluster: Cluster, name: str, environment: Mapping[str, str]) -> st
     """Return what went wrong, which is nothing if the file passed."""
     pg_regress = cluster.build.path("pgxs").parents[1] / "test/regress/pg_regress"
     done = subprocess.run(
-        [pg_regress, f"--bindir={cluster.build.bindir}", "--use-existing"]
+        [str(pg_regress), f"--bindir={cluster.build.bindir}", "--use-existing"]
         + [f"--dbname={DATABASE}", "--encoding=UTF8"]
         + ["--launcher=test/regress/mask-ports", name],
         cwd=CHECKOUT,

@@ -66,7 +66,7 @@ def run(command: Command, **options: Any) -> str:
         raise HarnessError(f"cannot run {command[0]}: {error.strerror}") from error
     if done.returncode != 0:
         raise HarnessError(f"{command[0]} failed:\n{done.stdout}")
-    return done.stdout.strip()
+    return str(done.stdout).strip()
 
 
 def _read_proc(pid: int, name: str) -> str:
