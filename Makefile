@@ -46,6 +46,7 @@ installcheck:
 
 # One target a file, so that make -j runs several at once.
 tidy: $(SOURCES:=.tidy)
+bench/client.c.tidy: override CPPFLAGS += -I$(includedir)
 %.c.tidy: %.c
 	clang-tidy --quiet $< -- -I. $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
 
@@ -59,12 +60,20 @@ demo:
 	@test/demo/run
 
 test:
-	@packaging/install-packages build cluster test
+	@packaging/install-packages build cluster test bench
 	@test/cluster test $(OPTIONS)
 
 test-matrix:
 	@packaging/install-packages build cluster test
 	@test/cluster matrix
+
+# Variables on make's command line are the options; see bench/benchmark --help.
+BENCH_OPTIONS = $(foreach v,$(filter-out %_CONFIG,$(.VARIABLES)), \
+	$(if $(findstring command line,$(origin $(v))),'$(v)=$(subst ','\'',$($(v)))'))
+
+bench:
+	@packaging/install-packages build cluster bench
+	@bench/benchmark $(BENCH_OPTIONS)
 
 lint:
 	@packaging/install-packages build cluster lint
