@@ -20,6 +20,17 @@
 #include "varatt.h"
 #endif
 
+#if PG_VERSION_NUM < 160000
+#define object_ownercheck(catalog, object, role)                                       \
+	((catalog) == RelationRelationId ? pg_class_ownercheck(object, role) :             \
+									   pg_foreign_server_ownercheck(object, role))
+#define object_aclcheck(catalog, object, role, mode)                                   \
+	((catalog) == ProcedureRelationId ?                                                \
+		 pg_proc_aclcheck(object, role, mode) :                                        \
+		 pg_foreign_server_aclcheck(object, role, mode))
+#define stringToQualifiedNameList(string, escontext) stringToQualifiedNameList(string)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"

@@ -8,6 +8,8 @@
 #include "foreign/fdwapi.h"
 #include "utils/guc.h"
 
+#include "routing/routing.h"
+
 PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(ms_handler);
@@ -17,6 +19,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	ms_routing_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 

@@ -19,6 +19,7 @@
 
 #include "fdw/options.h"
 #include "fdw/remote/remote.h"
+#include "routing/scheme.h"
 
 /* Longer words are not compared: they are no slip of the finger. */
 #define MAX_SUGGESTED_LENGTH 64
@@ -45,7 +46,8 @@ static const OptionSpec column_options[] = {
 	{"zero_dates", ForeignTableRelationId, check_zero_dates},
 	{NULL}};
 
-static const OptionSpec *const option_lists[] = {column_options, ms_remote_options};
+static const OptionSpec *const option_lists[] = {column_options, ms_routing_options,
+												 ms_remote_options};
 
 /* Options of other wrappers that are rows of a catalog table here. */
 static const struct

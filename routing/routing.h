@@ -42,6 +42,8 @@ typedef struct Routing
 	Oid server;
 	uint64 version; /* differs whenever the table or its rules might */
 	bool broadcast; /* every shard is a copy of the whole table */
+	bool verified;	/* if not, it shows no keys, and every shard is read */
+	bool live;		/* MySQL has the last word on which shards there are */
 	RoutingKey db_key;
 	RoutingKey table_key;
 	int nshards;
@@ -79,13 +81,24 @@ extern Bitmapset *ms_prune(const Routing *routing, Index varno, List *clauses);
 extern List **ms_split_values(const Routing *routing, AttrNumber attnum, Oid type,
 							  Oid collation, const Datum *values, int nvalues);
 
-/* Where rows that agree on these attribute numbers are sure to meet. */
+/*
+ * The shard that a row belongs in, given all its attributes.  A NULL key, a
+ * key without a rule and unverified routing are errors.  Not for broadcast tables.
+ */
+extern int ms_route_row(const Routing *routing, const Datum *values,
+						const bool *isnull);
+
+/*
+ * Where rows that agree on these attribute numbers are sure to meet.  A key
+ * counts only if it is NOT NULL, since no rule says where NULLs are.
+ */
 extern Locality ms_group_locality(const Routing *routing, const Bitmapset *attnums);
 
 /*
  * Where rows of two tables are sure to meet when a_attnums equal b_attnums,
  * two integer Lists, pair by pair.  For LOCALITY_SHARD, (*partners)[i] is the
- * one shard of b that can match shard i of a, in the same database.
+ * one shard of b that can match shard i of a, in the same database; several
+ * may have the same partner.  A broadcast table counts only as b.
  */
 extern Locality ms_join_locality(const Routing *a, List *a_attnums, const Routing *b,
 								 List *b_attnums, int **partners);
