@@ -77,7 +77,7 @@ const char *
 ms_closest_word(const char *word, List *candidates)
 {
 	int length = (int) strlen(word);
-	int best_distance = Min(length / 2, 4) + 1;
+	int best_distance = Min(length, 8) + 1;
 	const char *best = NULL;
 	ListCell *cell;
 
@@ -86,8 +86,10 @@ ms_closest_word(const char *word, List *candidates)
 	foreach(cell, candidates)
 	{
 		const char *candidate = lfirst(cell);
+
+		/* These costs prefer two swapped letters to two wrong ones. */
 		int distance = varstr_levenshtein(word, length, candidate,
-										  (int) strlen(candidate), 1, 1, 1, true);
+										  (int) strlen(candidate), 2, 2, 3, true);
 
 		if (pg_strcasecmp(word, candidate) == 0)
 			return candidate;
