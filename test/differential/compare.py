@@ -1,0 +1,108 @@
+"""Runs a query on the shards and on the local copy, and judges the outcomes."""
+
+import re
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from psycopg.pq import DiagnosticField, ExecStatus
+
+from harness import Cluster
+
+from .queries import Query
+from .world import DATABASE
+
+AGREED = "agreed"
+UNDECIDED = "undecided"  # an error on one side that the order of evaluation explains
+INVALID = "invalid"  # PostgreSQL refuses the query on the copy too
+
+NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+TextRow = tuple[str | None, ...]
+
+
+@dataclass
+class Outcome:
+    rows: list[TextRow] = field(default_factory=list)
+    sqlstate: str = ""
+    message: str = ""
+
+    @property
+    def bad_data(self) -> bool:
+        return self.sqlstate.startswith("22")
+
+
+class Side:
+    """A session that sees either the sharded tables or their copies."""
+
+    def __init__(self, cluster: Cluster, schema: str) -> None:
+        self._postgres = cluster.postgres
+        self._options = f"-c search_path={schema},public -c statement_timeout=30s"
+        self._options += " -c jit=off"
+        self._connect()
+
+    def _connect(self) -> None:
+        self._postgres.wait_until_ready()
+        self._connection = self._postgres.connect(DATABASE, options=self._options)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, sql: str) -> Outcome:
+        """Values come as PostgreSQL prints them."""
+        result = self._connection.pgconn.exec_(sql.encode())
+        if result.status == ExecStatus.FATAL_ERROR:
+            sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b"crash"
+            message = result.error_message.decode(errors="replace").strip()
+            if self._connection.closed:
+                self._connect()
+            return Outcome([], sqlstate.decode(), message)
+        columns = range(result.nfields)
+        return Outcome(
+            [
+                tuple(_decode(result.get_value(row, column)) for column in columns)
+                for row in range(result.ntuples)
+            ]
+        )
+
+    def answer(self, query: Query) -> Outcome:
+        return self.run(f"{query.setup}; {query.statement}")
+
+    def plan(self, query: Query) -> str:
+        explain = f"{query.setup}; EXPLAIN (VERBOSE, COSTS OFF) {query.statement}"
+        outcome = self.run(explain)
+        return outcome.message or "\n".join(str(row[0]) for row in outcome.rows)
+
+
+def judge(query: Query, expected: Outcome, actual: Outcome) -> str:
+    """AGREED, UNDECIDED, INVALID or the kind of mismatch."""
+    if expected.sqlstate and not expected.bad_data:
+        return INVALID
+    if actual.sqlstate and not actual.bad_data:
+        return f"error {actual.sqlstate}"
+    if expected.sqlstate and actual.sqlstate:
+        return AGREED  # of several faults, either side may meet another first
+    if expected.sqlstate or actual.sqlstate:
+        if query.errors_vary:
+            return UNDECIDED
+        return f"error {actual.sqlstate}" if actual.sqlstate else "no error"
+    wanted, got = expected.rows, actual.rows
+    if query.prints_vary:
+        wanted, got = _by_value(wanted), _by_value(got)
+    if wanted == got:
+        return AGREED
+    if sorted(wanted, key=repr) != sorted(got, key=repr):
+        return "wrong rows"
+    return "wrong order" if query.ordered else AGREED
+
+
+def _decode(value: bytes | None) -> str | None:
+    return None if value is None else value.decode(errors="backslashreplace")
+
+
+def _by_value(rows: list[TextRow]) -> list[TextRow]:
+    def plain(value: str | None) -> str | None:
+        if value and NUMBER.fullmatch(value):
+            return str(Decimal(value).as_integer_ratio())
+        return value and value.rstrip(" ")
+
+    return [tuple(map(plain, row)) for row in rows]
