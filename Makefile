@@ -64,7 +64,7 @@ test:
 	@test/cluster test $(OPTIONS)
 
 test-matrix:
-	@packaging/install-packages build cluster test
+	@packaging/install-packages build cluster test bench
 	@test/cluster matrix
 
 # Variables on make's command line are the options; see bench/benchmark --help.
