@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 #include "utils/guc.h"
 
+#include "fdw/remote/remote.h"
 #include "routing/routing.h"
 
 PG_MODULE_MAGIC;
@@ -20,6 +21,7 @@ void
 _PG_init(void)
 {
 	ms_routing_init();
+	ms_remote_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 

@@ -58,6 +58,9 @@ extern Client *ms_client_create(const char *host, int port,
 /* Never waits, whatever is under way. */
 extern void ms_client_close(Client *client);
 
+/* Ends an idle connection from a signal handler; it must still be closed. */
+extern void ms_client_hang_up(Client *client);
+
 extern int ms_client_connect(Client *client);
 
 /* Sends statements, which must stay in place, and reads the first one's header. */

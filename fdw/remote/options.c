@@ -107,23 +107,10 @@ const OptionSpec ms_remote_options[] = {
 	{"max_replica_lag", ForeignServerRelationId, check_duration},
 	{NULL, InvalidOid, NULL}};
 
-static DefElem *
-find_option(List *options, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, options)
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
-			return lfirst(cell);
-	}
-	return NULL;
-}
-
 static Micros
 duration_option(List *options, const char *name, int default_seconds)
 {
-	DefElem *option = find_option(options, name);
+	DefElem *option = ms_find_option(options, name);
 
 	return option ? parse_duration(option) : default_seconds * SECOND;
 }
@@ -131,7 +118,7 @@ duration_option(List *options, const char *name, int default_seconds)
 static int
 choice_option(List *options, const char *name, const char *const *choices, int fallback)
 {
-	DefElem *option = find_option(options, name);
+	DefElem *option = ms_find_option(options, name);
 
 	return option ? ms_option_choice(option, choices) : fallback;
 }
@@ -160,7 +147,7 @@ ms_read_remote_settings(RemoteSettings *settings, List *server_options,
 	/* The first of a name counts, so the mapping overrides the server. */
 	List *options = list_concat_copy(mapping_options, server_options);
 	Credentials *credentials = &settings->credentials;
-	DefElem *cap = find_option(options, "max_connections");
+	DefElem *cap = ms_find_option(options, "max_connections");
 
 	credentials->user = utf8_option(options, "user");
 	credentials->password = utf8_option(options, "password");
@@ -185,5 +172,5 @@ ms_read_remote_settings(RemoteSettings *settings, List *server_options,
 	settings->read_from =
 		choice_option(options, "read_from", read_sources, READ_PREFER_REPLICA);
 	settings->max_replica_lag = duration_option(options, "max_replica_lag", 30);
-	settings->lag_must_be_known = find_option(options, "max_replica_lag") != NULL;
+	settings->lag_must_be_known = ms_find_option(options, "max_replica_lag") != NULL;
 }

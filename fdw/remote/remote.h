@@ -41,8 +41,14 @@ typedef struct RemoteResult
 
 	uint64 rows;
 	uint64 bytes;
-	double elapsed_ms; /* from sending to the last row; needs BATCH_TIMED */
-	bool failed;	   /* only under BATCH_MAY_FAIL */
+	double elapsed_ms;	  /* from sending to the last row; needs BATCH_TIMED */
+	uint64 affected_rows; /* by a statement without columns; matched, not changed */
+	int warnings;		  /* how many it left; notes are switched off */
+
+	/* Only under BATCH_MAY_FAIL. */
+	bool failed;
+	int error_number; /* MySQL's; 2000 to 2999 concern the connection */
+	const char *error_message;
 } RemoteResult;
 
 /* Flags of ms_batch_send(). */
@@ -50,6 +56,9 @@ typedef struct RemoteResult
 #define BATCH_TIMED 0x02	/* measure elapsed_ms */
 #define BATCH_MAY_FAIL 0x04 /* mark results as failed and empty; do not raise */
 #define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
+
+/* MySQL orders strings by no more than this many bytes: max_sort_length. */
+#define REMOTE_SORT_LENGTH 65536
 
 typedef enum RemoteFlavor
 {
@@ -73,6 +82,9 @@ extern void ms_session_close(RemoteSession *session);
 /* What serves this database's reads; connects if it must. */
 extern RemoteFlavor ms_session_flavor(RemoteSession *session, const ShardDb *db);
 
+/* The longest statement that it accepts, in bytes; connects if it must. */
+extern int ms_session_max_statement(RemoteSession *session, const ShardDb *db);
+
 /* The batch keeps the pointers that it is given; it copies nothing. */
 extern RemoteBatch *ms_batch_create(RemoteSession *session);
 extern RemoteResult *ms_batch_add(RemoteBatch *batch, const ShardDb *db,
@@ -91,10 +103,13 @@ extern RemoteResult *ms_batch_next(RemoteBatch *batch);
 extern void ms_result_header(RemoteResult *result);
 extern bool ms_result_next(RemoteResult *result);
 
+/* Waits until every statement has ended, and sets their rows aside. */
+extern void ms_batch_finish(RemoteBatch *batch);
+
 /* Frees the batch, and stops on MySQL what has not been read. */
 extern void ms_batch_close(RemoteBatch *batch);
 
-/* Names a shard in messages and EXPLAIN: shop_0.order_1 (db_index 0, host:port). */
+/* Names a shard in messages and EXPLAIN: shop_0.order_1 (db_index 0). */
 extern char *ms_shard_label(const ShardDb *db, const char *table_name);
 
 #endif

@@ -1,0 +1,84 @@
+/*
+ * session.h
+ *		What sessions and batches know of each other.
+ */
+#ifndef MS_REMOTE_SESSION_H
+#define MS_REMOTE_SESSION_H
+
+#include "utils/hsearch.h"
+#include "utils/resowner.h"
+
+#include "fdw/remote/connection.h"
+
+/* The sessions of one PostgreSQL statement. */
+typedef struct SessionGroup
+{
+	const void *statement;
+	int sessions;
+	int senders; /* the sessions that may yet send */
+	struct View *view;
+	HTAB *shards; /* those it has touched, if there is a limit */
+} SessionGroup;
+
+/* The snapshots that a statement, or under REPEATABLE READ a transaction, reads. */
+typedef struct View
+{
+	List *pins;	   /* the connections that hold them */
+	List *choices; /* the host for each database that has replicas */
+} View;
+
+struct RemoteSession
+{
+	dlist_node link;
+	ResourceOwner owner;
+	Login *login;
+	Oid userid;
+	SessionGroup *group;
+	bool done; /* has sent its last batch */
+};
+
+struct RemoteBatch
+{
+	dlist_node link;
+	ResourceOwner owner;
+	MemoryContext memory;
+	RemoteSession *session;
+	int flags;
+	List *statements;
+	List *requests;
+	Connection **waiting; /* room for each request's connection */
+
+	/* Whose rows ms_batch_next() is handing out, and who comes next. */
+	Statement *current;
+	int turn;
+	int next_request;
+	int next_aside;
+
+	time_t release_at; /* when a slow reader has held MySQL's locks long enough */
+};
+
+extern dlist_head ms_batches;
+
+/* session.c */
+extern void ms_session_stop_sending(RemoteSession *session);
+extern void ms_session_count_shards(RemoteBatch *batch);
+
+/* Does anyone need this session's snapshots after its present batch? */
+extern bool ms_session_keeps_snapshots(const RemoteSession *session, int flags);
+
+/* dispatch.c */
+extern int ms_connections_per_database;
+
+/* Deals statements out to requests, and queues those on connections. */
+extern void ms_dispatch(RemoteBatch *batch, List *statements);
+
+/* Sends a failed request's statements to another replica or the primary, if it may. */
+extern bool ms_redispatch(RemoteBatch *batch, Request *request);
+
+extern Host *ms_choose_host(RemoteSession *session, const ShardDb *db);
+extern void ms_view_end(View *view);
+
+/* batch.c; this touches nothing of the caller's, and leaves connections unsettled. */
+extern void ms_batch_discard(RemoteBatch *batch);
+
+#endif

@@ -1,0 +1,364 @@
+/*
+ * wait.c
+ *		Waits for connections, gives up on silent ones, and stops statements.
+ *
+ * The sockets of interest change from one wait to the next, and a WaitEventSet
+ * can neither drop nor mute one, so this is a plain poll().  Signals interrupt
+ * it, and it is short enough for one that slips in just before.
+ */
+#include "postgres.h"
+
+#include <poll.h>
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/pmsignal.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "fdw/remote/connection.h"
+
+#define LONGEST_POLL (100 * MILLISECOND)
+
+/* Leftovers are drained for as long as a connection takes to make, within these. */
+#define SHORTEST_DRAIN (2 * MILLISECOND)
+#define LONGEST_DRAIN (20 * MILLISECOND)
+
+/* A KILL that arrives between two statements is lost, so it is repeated. */
+#define KILL_INTERVAL (10 * MILLISECOND)
+
+/* How long to try when closing the connection would do, and when it would not. */
+#define SHORT_PATIENCE (120 * MILLISECOND)
+#define LONG_PATIENCE (2 * SECOND)
+
+static struct pollfd *sockets;
+static int sockets_size;
+
+static void
+poll_connections(Connection **connections, int count, Micros longest)
+{
+	int nready;
+
+	if (count > sockets_size)
+	{
+		Size size = sizeof(struct pollfd) * 2 * count;
+
+		sockets = sockets ? repalloc(sockets, size) :
+							MemoryContextAlloc(ms_remote_memory, size);
+		sockets_size = 2 * count;
+	}
+
+	longest = Min(longest, LONGEST_POLL);
+	for (int i = 0; i < count; i++)
+	{
+		int wait = connections[i]->wait;
+		int events = ((wait & CLIENT_WAIT_READ) ? POLLIN : 0) |
+					 ((wait & CLIENT_WAIT_WRITE) ? POLLOUT : 0);
+
+		sockets[i].fd = events ? ms_client_socket(connections[i]->client) : -1;
+		sockets[i].events = (short) events;
+		if (wait & CLIENT_WAIT_MOMENT)
+			longest = Min(longest, MILLISECOND);
+	}
+
+	pgstat_report_wait_start(PG_WAIT_EXTENSION);
+	nready = poll(sockets, count, (int) ((longest + MILLISECOND - 1) / MILLISECOND));
+	pgstat_report_wait_end();
+	if (nready == 0 && longest == LONGEST_POLL && IsUnderPostmaster &&
+		!PostmasterIsAlive())
+		proc_exit(1);
+
+	for (int i = 0; i < count; i++)
+	{
+		bool heard = nready > 0 && sockets[i].revents != 0;
+
+		if (heard)
+			connections[i]->silent_since = 0;
+		if (heard || (connections[i]->wait & CLIENT_WAIT_MOMENT))
+			connections[i]->wait = 0;
+	}
+}
+
+static void
+note_errand_row(Connection *helper, char **values)
+{
+	helper->errand_found_row = true;
+}
+
+static void
+note_errand_end(Request *request)
+{
+	const Failure *failure = &request->failure;
+
+	request->connection->errand_failure = failure->kind;
+	request->connection->errand_answered =
+		failure->kind == FAILURE_NONE || !ms_error_ends_connection(failure->number);
+}
+
+/* Has another connection run a statement about this one; the format takes its id. */
+#define send_errand(connection, format)                                                \
+	start_errand((connection)->host,                                                   \
+				 psprintf(format, ms_client_connection_id((connection)->client)))
+
+static Connection *
+start_errand(Host *host, char *sql)
+{
+	Connection *helper = ms_host_acquire_helper(host);
+	Request *request = ms_request_create(1);
+
+	ms_request_add_inquiry(request, sql, note_errand_row);
+	pfree(sql);
+	request->on_end = note_errand_end;
+	helper->errand_found_row = false;
+	ms_connection_enqueue(helper, request);
+	request->released = true; /* but still wanted, should the helper reconnect */
+	return helper;
+}
+
+static void
+end_errand(Connection *helper)
+{
+	if (helper->surplus || ms_connection_head(helper))
+		ms_connection_close(helper);
+}
+
+/*
+ * A long statement is as silent as a dead peer, so the server is asked which
+ * it is.  A refusal, of the login or of the question, shows that it is alive.
+ */
+static void
+inquire_after(Connection *connection)
+{
+	const RemoteSettings *settings = &connection->host->login->settings;
+	Micros give_up_at =
+		ms_now() + Min(settings->connect_timeout, settings->silence_timeout);
+	Connection *helper = send_errand(
+		connection, "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %lu "
+					"AND COMMAND = 'Query' AND COALESCE(STATE, '') "
+					"NOT IN ('Writing to net', 'Sending to client')");
+	bool answered;
+	bool running;
+
+	while (ms_connection_advance(helper),
+		   ms_connection_head(helper) && ms_now() < give_up_at)
+	{
+		poll_connections(&helper, 1, helper->wait ? NEVER : 0);
+		CHECK_FOR_INTERRUPTS();
+	}
+	answered = !ms_connection_head(helper) && helper->errand_answered;
+	running = answered && (helper->errand_found_row || helper->errand_failure ||
+						   !connection->direct);
+	end_errand(helper);
+
+	/* It may have finished just now, with its reply still on the way. */
+	connection->wait &= ~CLIENT_WAIT_MOMENT;
+	connection->wait |= CLIENT_WAIT_READ;
+	poll_connections(&connection, 1, running ? 0 : LONGEST_POLL);
+	CHECK_FOR_INTERRUPTS();
+	if (running || connection->wait == 0)
+		connection->silent_since = 0;
+	else
+		ms_connection_fail(connection,
+						   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
+									  "it was silent for longer than silence_timeout"),
+						   answered);
+	connection->wait = 0;
+}
+
+static void
+check_timeouts(Connection *connection, Micros now)
+{
+	if (connection->client == NULL)
+		return;
+	if (!connection->ready)
+	{
+		if (now >= connection->deadline)
+			ms_connection_fail(connection,
+							   ms_failure(FAILURE_CONNECT, CR_SERVER_LOST,
+										  "it did not answer within connect_timeout"),
+							   false);
+	}
+	else if (connection->silent_since != 0 &&
+			 now - connection->silent_since >=
+				 connection->host->login->settings.silence_timeout)
+		inquire_after(connection);
+}
+
+void
+ms_wait(Connection **connections, int count, Micros longest)
+{
+	Micros now = ms_now();
+	bool any_waits = false;
+
+	CHECK_FOR_INTERRUPTS();
+	for (int i = 0; i < count; i++)
+	{
+		if (connections[i]->wait != 0 && connections[i]->silent_since == 0)
+			connections[i]->silent_since = now;
+		any_waits |= connections[i]->wait != 0;
+	}
+	if (!any_waits)
+		return;
+
+	poll_connections(connections, count, longest);
+	CHECK_FOR_INTERRUPTS();
+	for (int i = 0; i < count; i++)
+	{
+		if (connections[i]->silent_since != 0)
+			check_timeouts(connections[i], now);
+	}
+}
+
+static bool
+is_running_statement(const Connection *connection)
+{
+	const Request *request = ms_connection_head(connection);
+
+	if (request == NULL || !request->unwanted)
+		return false;
+	for (int i = request->current; i < request->sent; i++)
+	{
+		if (request->steps[i].statement)
+			return true;
+	}
+	return false;
+}
+
+bool
+ms_connection_is_unsettled(const Connection *connection)
+{
+	const Request *request = ms_connection_head(connection);
+
+	if (connection->killer)
+		return true;
+	if (request == NULL || (!request->unwanted && request->unfinished > 0))
+		return false;
+
+	/* A KILL may have taken the commands behind the statement with it. */
+	return connection->was_killed || request->sent < request->nsteps ||
+		   request->link.next != &connection->queue.head || connection->surplus ||
+		   ms_connection_is_busy(connection);
+}
+
+static void
+follow_kill(Connection *connection, Micros now)
+{
+	Connection *killer = connection->killer;
+
+	(void) ms_connection_advance(killer);
+	if (ms_connection_head(killer))
+		return;
+	connection->next_kill_at =
+		now + (killer->errand_failure ? LONG_PATIENCE : KILL_INTERVAL);
+	connection->killer = NULL;
+	end_errand(killer);
+}
+
+static Micros
+patience(const Connection *connection)
+{
+	const Connection *killer = connection->killer;
+
+	if (connection->holders > 0 || ms_connection_has_waiters(connection))
+		return INTERRUPTS_CAN_BE_PROCESSED() ?
+				   Max(connection->host->login->settings.connect_timeout,
+					   LONG_PATIENCE) :
+				   LONG_PATIENCE;
+
+	/* Closing does not stop a statement that sends nothing, so see the KILL off. */
+	if (killer && killer->client && !killer->ready &&
+		ms_client_was_greeted(killer->client))
+		return LONG_PATIENCE;
+	return SHORT_PATIENCE;
+}
+
+static void
+abandon(Connection *connection)
+{
+	if (connection->killer)
+		end_errand(connection->killer);
+	connection->killer = NULL;
+	ms_connection_fail(connection,
+					   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
+								  "an earlier statement could not be stopped"),
+					   true);
+}
+
+static void
+settle(Connection *connection, Micros started, Micros now)
+{
+	Micros drain = Min(Max(connection->connect_time, SHORTEST_DRAIN), LONGEST_DRAIN);
+
+	if (connection->killer)
+		follow_kill(connection, now);
+	(void) ms_connection_advance(connection);
+	if (!ms_connection_is_unsettled(connection))
+		connection->was_killed = false;
+	else if (now - started >= patience(connection))
+		abandon(connection);
+	else if (!connection->killer && now - started >= drain &&
+			 now >= connection->next_kill_at && is_running_statement(connection))
+	{
+		connection->killer = send_errand(connection, "KILL QUERY %lu");
+		connection->was_killed = true;
+	}
+}
+
+static bool
+is_killer(const Connection *connection)
+{
+	ListCell *cell;
+
+	foreach(cell, connection->host->connections)
+	{
+		if (((Connection *) lfirst(cell))->killer == connection)
+			return true;
+	}
+	return false;
+}
+
+void
+ms_settle_connections(void)
+{
+	Micros started = 0;
+	dlist_iter iter;
+
+	for (;;)
+	{
+		Micros longest = MILLISECOND;
+		List *involved = NIL;
+		Connection **array;
+
+		dlist_foreach(iter, &ms_connections)
+		{
+			Connection *connection = dlist_container(Connection, link, iter.cur);
+			Connection *killer;
+
+			if (!ms_connection_is_unsettled(connection) || is_killer(connection))
+				continue;
+			if (started == 0)
+				started = ms_now();
+			settle(connection, started, ms_now());
+			if (!ms_connection_is_unsettled(connection))
+				continue;
+			killer = connection->killer;
+			involved = lappend(involved, connection);
+			if (killer)
+				involved = lappend(involved, killer);
+			if (killer ? killer->wait == 0 || (connection->wait == 0 &&
+											   connection->phase == PHASE_ROWS) :
+						 connection->wait == 0)
+				longest = 0;
+		}
+		if (involved == NIL)
+			return;
+
+		array = palloc(list_length(involved) * sizeof(Connection *));
+		for (int i = 0; i < list_length(involved); i++)
+			array[i] = list_nth(involved, i);
+		poll_connections(array, list_length(involved), longest);
+		pfree(array);
+		list_free(involved);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
