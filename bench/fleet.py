@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from harness import Cluster, Relay
+from harness import Cluster, MySQL, Relay
 
 from .options import BenchError, Options
 from .workload import SERVERS, Dataset, Sample
@@ -52,6 +52,7 @@ def mysql_settings(options: Options) -> dict[str, str]:
         "tmp-table-size": "256M",
         "max-heap-table-size": "256M",
         "loose-performance-schema": "OFF",
+        "loose-mysql-native-password": "ON",  # for Spider
     }
 
 
@@ -145,6 +146,13 @@ def load_statements(dataset: Dataset, server: int) -> Iterator[str]:
     yield "CREATE TABLE loaded (complete int)"
 
 
+def wait_until_warm(server: MySQL) -> None:
+    """A server that has just started refills its buffer pool in the background."""
+    status = "SHOW STATUS LIKE 'Innodb_buffer_pool_load_status'"
+    while server.sql(status)[0][1].startswith("Load"):
+        time.sleep(0.1)
+
+
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     with directory.with_suffix(".lock").open("w") as lock:
@@ -176,4 +184,6 @@ def open_fleet(options: Options) -> Iterator[Fleet]:
         for server in cluster.servers:
             if pid := server.pid:
                 set_priority(pid, options.nice)
+        for shard in cluster.mysql:
+            wait_until_warm(shard)
         yield Fleet(cluster, options, stack)

@@ -64,7 +64,7 @@ class Options:
     delay: float = option(float, 0, "milliseconds added to each round trip to a shard")
     rounds: int = option(count, 15, "turns that each contender gets at each query")
     budget: float = option(
-        float, 4, "seconds a query after which a contender skips turns"
+        float, 2, "seconds a query after which a contender skips turns"
     )
     time_limit: float = option(float, 0, "seconds a run; default: 30 for each 2M rows")
     settings: str = option(str, "", "for our sessions, as NAME=VALUE;NAME=VALUE")

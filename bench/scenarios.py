@@ -1,5 +1,6 @@
 """What can be measured. A scenario takes the fleet and yields tables of figures."""
 
+import math
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -83,9 +84,11 @@ def arena(
                 contender.set_up()
                 ready.contenders.append(contender)
             elif chosen:
-                raise BenchError(f"{name} is not installed")
+                raise BenchError(
+                    f"{name} is not installed, or cannot read these shards"
+                )
             else:
-                note(f"Leaving out {name}, which is not installed")
+                note(f"Leaving out {name}, which is not available")
         yield ready
 
 
@@ -228,7 +231,7 @@ def throughput(wrapper: Wrapper, mode: str, script: str) -> float:
     output = run(
         [f"{postgres.bindir}/pgbench", "--no-vacuum", "--jobs=2", f"--file={script}"]
         + [f"--client={options.clients}", f"--protocol={mode}"]
-        + [f"--time={max(1, round(options.budget))}", f"--random-seed={options.seed}"]
+        + [f"--time={math.ceil(2 * options.budget)}", f"--random-seed={options.seed}"]
         + [postgres.dsn(wrapper.database)]
     )
     return float(re.findall(r"tps = ([\d.]+)", output)[0])

@@ -67,12 +67,12 @@ class Entry:
     def turns(self) -> int:
         """A slow contender takes fewer turns, and a very slow peer only one."""
         options = self.contender.options
-        affordable = int(options.budget * 1000 / max(self.estimate, 1))
+        affordable = options.budget * 1000 / max(self.estimate, 1)
         if not self.contender.peer:
-            affordable *= 2
-        elif affordable == 0:
+            affordable *= 3
+        elif affordable < 1:
             return 1
-        return min(options.rounds, max(LEAST_TURNS, affordable))
+        return min(options.rounds, max(LEAST_TURNS, int(affordable)))
 
     def take_turn(self) -> None:
         latest = self.times[-1] if self.times else self.estimate
