@@ -288,6 +288,7 @@ ms_batch_send(RemoteBatch *batch, int flags)
 	bool departing;
 
 	batch->flags = flags;
+	batch->started = ms_now();
 	ms_session_count_shards(batch);
 	batches_sent++;
 	foreach_ptr(Statement, statement, batch->statements)

@@ -34,7 +34,8 @@ struct Client
 	bool greeted;
 	bool connected;
 	bool encrypted;
-	int pending; /* the Call that is under way */
+	int pending;		/* the Call that is under way */
+	size_t writes_left; /* at most, until the statement is sent */
 };
 
 typedef enum Call
@@ -340,13 +341,19 @@ library_connect(Client *client)
 static int
 library_query(Client *client, const char *sql, size_t length)
 {
-	int status = conclude(client, CALL_SEND,
-						  mysql_real_query_nonblocking(client->mysql, sql, length));
+	int status;
 
-	if (status <= 0 || length <= WRITTEN_AT_ONCE)
+	if (!client->pending)
+		client->writes_left = length / WRITTEN_AT_ONCE;
+	status = conclude(client, CALL_SEND,
+					  mysql_real_query_nonblocking(client->mysql, sql, length));
+	if (status <= 0 || client->writes_left == 0)
 		return status;
 	if (!poll_socket(ms_client_socket(client), POLLOUT, 0))
 		return status | CLIENT_WAIT_WRITE;
+
+	/* It may have got stuck writing, just before the buffer emptied. */
+	client->writes_left--;
 	return status | CLIENT_WAIT_MOMENT;
 }
 

@@ -188,7 +188,7 @@ start_setup(Connection *connection)
 	request->on_end = finish_setup;
 	request->queued = true;
 	dlist_push_head(&connection->queue, &request->link);
-	ms_request_release(request);
+	ms_request_detach(request);
 	connection->phase = PHASE_IDLE;
 }
 
@@ -251,6 +251,7 @@ start_packet(Connection *connection, Request *request)
 		return;
 	}
 	connection->used_at = ms_now();
+	connection->silent_since = 0;
 	if (request->sent_at == 0)
 		request->sent_at = request->progress_at = connection->used_at;
 	connection->phase = PHASE_FIRST_RESULT;

@@ -41,11 +41,12 @@ struct Host
 	int max_packet;
 
 	int requests_to_inspect;
+	struct Writer *writer; /* see writer.h */
 
 	/* As a replica. */
+	Micros failed_at;
 	Micros avoid_until;
 	Micros lag_trusted_until;
-	Failure unfit; /* why it is avoided */
 };
 
 typedef enum Phase
@@ -93,9 +94,9 @@ struct Connection
 	bool was_killed;
 
 	/* What its last errand came to. */
-	bool errand_answered;
+	Failure errand_failure;
 	bool errand_found_row;
-	FailureKind errand_failure;
+	Micros lag;
 };
 
 extern MemoryContext ms_remote_memory;
@@ -156,6 +157,7 @@ extern void ms_pool_end_transaction(void);
 extern int ms_close_free_connections(void);
 extern Login *ms_login_get(Oid server, Oid userid);
 extern Host *ms_host_get(Login *login, const char *name, int port);
+extern bool ms_host_is_at(const Host *host, const char *name, int port);
 
 /* A connection with no transaction; at the cap, a busy one or else NULL. */
 extern Connection *ms_host_acquire(Host *host);
@@ -170,6 +172,16 @@ extern Connection *ms_host_acquire_helper(Host *host);
  * given time.  Serves interrupts, and fails connections that time out.
  */
 extern void ms_wait(Connection **connections, int count, Micros longest);
+
+/*
+ * An errand is a List of statements that stops at the first failure, which is
+ * left in errand_failure; read_row may be NULL.  Finishing closes connections
+ * that are not done in time, and raises nothing but interrupts.  No batch may
+ * be open on these connections.
+ */
+extern void ms_start_errand(Connection *connection, List *statements,
+							RowReader read_row);
+extern void ms_finish_errands(Connection **connections, int count, Micros timeout);
 
 /* Is anything left that nobody wants, other than replies to commands? */
 extern bool ms_connection_is_unsettled(const Connection *connection);

@@ -7,11 +7,12 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
+#include "access/xact.h"
 #include "utils/memutils.h"
 
 #include "fdw/compat.h"
 #include "fdw/remote/session.h"
+#include "fdw/remote/writer.h"
 
 typedef struct Pin
 {
@@ -25,26 +26,11 @@ typedef struct Parcel
 {
 	Host *host;
 	int lane;
+	bool on_replica;
 	List *statements;
 } Parcel;
 
 int ms_connections_per_database = 1;
-
-Host *
-ms_choose_host(RemoteSession *session, const ShardDb *db)
-{
-	Host *host = ms_host_get(session->login, db->host, db->port);
-
-	/* Over a socket, MySQL knows the operating system's user and may trust it. */
-	if (host->name[0] == '/' && session->login->settings.password_required &&
-		!superuser_arg(session->userid))
-		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-				errmsg("shard %s is at a Unix socket, which is for superusers only",
-					   ms_shard_label(db, NULL)),
-				errhint("Use TCP, or have a superuser set password_required 'false' in "
-						"the user mapping."));
-	return host;
-}
 
 static Pin *
 find_pin(const View *view, const Host *host, int lane)
@@ -116,19 +102,64 @@ latest_snapshot(const Host *host)
 	return latest;
 }
 
-static Request *
-make_request(RemoteBatch *batch, Connection *connection, List *statements,
-			 const char *first_command)
+Writer *
+ms_session_take_over(RemoteSession *session, const ShardDb *db)
 {
-	Request *request = ms_request_create(list_length(statements) + 2);
+	Host *host = ms_host_get(session->login, db->host, db->port);
+	Connection *connection;
+
+	ms_session_check_host(session, db, host);
+	if (host->writer)
+		return host->writer;
+
+	/* At the cap a snapshot has to go, which matters only if it is read again. */
+	connection = ms_host_acquire(host);
+	if (connection == NULL)
+	{
+		connection = latest_snapshot(host);
+		ms_connection_command(connection, "COMMIT");
+		connection->epoch++;
+	}
+	host->writer = MemoryContextAllocZero(ms_remote_memory, sizeof(Writer));
+	host->writer->connection = connection;
+	host->writer->epoch = connection->epoch;
+	connection->holders = 1;
+	return host->writer;
+}
+
+void
+ms_writer_prepend(Writer *writer, const char *command)
+{
+	MemoryContext caller = MemoryContextSwitchTo(ms_remote_memory);
+
+	writer->commands = lappend(writer->commands, pstrdup(command));
+	MemoryContextSwitchTo(caller);
+}
+
+void
+ms_writer_hand_back(Writer *writer)
+{
+	if (!ms_writer_is_lost(writer))
+		writer->connection->holders--;
+	writer->connection->host->writer = NULL;
+	list_free_deep(writer->commands);
+	pfree(writer);
+}
+
+static Request *
+make_request(RemoteBatch *batch, Connection *connection, const Parcel *parcel,
+			 List *commands)
+{
+	Request *request = ms_request_create(list_length(parcel->statements) + 2);
 
 	batch->requests = lappend(batch->requests, request);
 	request->connection = connection;
 	request->memory = batch->memory;
 	request->may_fail = (batch->flags & BATCH_MAY_FAIL) != 0;
-	if (first_command)
-		ms_request_add_command(request, first_command);
-	foreach_ptr(Statement, statement, statements)
+	request->on_replica = parcel->on_replica;
+	foreach_ptr(char, command, commands)
+		ms_request_add_command(request, command);
+	foreach_ptr(Statement, statement, parcel->statements)
 		ms_request_add_statement(request, statement);
 	if (connection->host->requests_to_inspect > 0)
 		connection->host->requests_to_inspect--;
@@ -136,49 +167,84 @@ make_request(RemoteBatch *batch, Connection *connection, List *statements,
 }
 
 static void
-report_lost_snapshot(RemoteBatch *batch, const Parcel *parcel, const Pin *pin)
+report_loss(RemoteBatch *batch, const Parcel *parcel, Connection *connection,
+			const char *what)
 {
-	Request *request = make_request(batch, pin->connection, parcel->statements, NULL);
+	Request *request = make_request(batch, connection, parcel, NIL);
 
 	request->continues = true;
 	request->failure = ms_failure(FAILURE_LOST, CR_SERVER_LOST,
-								  "the connection that held its snapshot was closed");
+								  "the connection that held %s was closed", what);
+}
+
+static void
+send_to_writer(RemoteBatch *batch, const Parcel *parcel, Writer *writer)
+{
+	Request *request;
+
+	if (ms_writer_is_lost(writer))
+	{
+		report_loss(batch, parcel, writer->connection, "this transaction's writes");
+		return;
+	}
+	request = make_request(batch, writer->connection, parcel, writer->commands);
+	request->continues = writer->begun;
+	writer->begun = true;
+	list_free_deep(writer->commands);
+	writer->commands = NIL;
+	ms_connection_enqueue(writer->connection, request);
+}
+
+static void
+send_to_reader(RemoteBatch *batch, const Parcel *parcel, Pin *pin)
+{
+	View *view = batch->session->group->view;
+	bool metadata = (batch->flags & BATCH_METADATA) != 0;
+	bool keep = !metadata && ms_session_keeps_snapshots(batch->session, batch->flags);
+	Connection *connection = pin ? pin->connection : ms_host_acquire(parcel->host);
+	Request *request;
+	bool continues;
+	bool begins;
+
+	if (connection == NULL)
+		connection = latest_snapshot(parcel->host);
+	continues = connection->holders > 0;
+	begins = !continues && !metadata && (keep || list_length(parcel->statements) > 1);
+	if (parcel->on_replica && !continues)
+		ms_check_lag(connection, batch->started);
+
+	request = make_request(batch, connection, parcel,
+						   begins ? list_make1("START TRANSACTION READ ONLY") : NIL);
+	request->continues = continues;
+	if (begins)
+		connection->begun_at = batch->started;
+
+	/* Others may join a kept snapshot, so it must be known to stay on this host. */
+	request->awaits_answer = begins && keep && parcel->on_replica;
+	if (keep && pin == NULL)
+		add_pin(view, connection, parcel->lane);
+	else if (!keep && (pin ? remove_pin(view, pin) : begins))
+		ms_request_add_command(request, "COMMIT");
+	ms_connection_enqueue(connection, request);
 }
 
 static void
 send_parcel(RemoteBatch *batch, const Parcel *parcel)
 {
-	View *view = batch->session->group->view;
+	Writer *writer = parcel->host->writer;
 	bool metadata = (batch->flags & BATCH_METADATA) != 0;
-	bool keep = !metadata && ms_session_keeps_snapshots(batch->session, batch->flags);
-	Pin *pin = find_pin(view, parcel->host, parcel->lane);
-	Connection *connection;
-	Request *request;
-	bool continues;
-	bool begins;
+	Pin *pin = metadata ?
+				   NULL :
+				   find_pin(batch->session->group->view, parcel->host, parcel->lane);
 
-	if (pin && is_lost(pin) && !metadata)
-	{
-		report_lost_snapshot(batch, parcel, pin);
-		return;
-	}
-
-	connection = pin && !metadata ? pin->connection : ms_host_acquire(parcel->host);
-	if (connection == NULL)
-		connection = latest_snapshot(parcel->host);
-	continues = connection->holders > 0;
-	begins = !continues && !metadata && (keep || list_length(parcel->statements) > 1);
-
-	request = make_request(batch, connection, parcel->statements,
-						   begins ? "START TRANSACTION READ ONLY" : NULL);
-	request->continues = continues;
-	if (begins)
-		connection->begun_at = ms_now();
-	if (keep && pin == NULL)
-		add_pin(view, connection, parcel->lane);
-	else if (!keep && !metadata && (pin ? remove_pin(view, pin) : begins))
-		ms_request_add_command(request, "COMMIT");
-	ms_connection_enqueue(connection, request);
+	/* Reads follow writes, but a statement stays with the snapshot that it has. */
+	if (writer && !metadata &&
+		(pin == NULL || IsolationUsesXactSnapshot() || (batch->flags & BATCH_WRITE)))
+		send_to_writer(batch, parcel, writer);
+	else if (pin && is_lost(pin))
+		report_loss(batch, parcel, pin->connection, "its snapshot");
+	else
+		send_to_reader(batch, parcel, pin);
 }
 
 static Parcel *
@@ -192,9 +258,22 @@ find_parcel(List **parcels, Host *host, int lane)
 			return parcel;
 	}
 	added = palloc(sizeof(Parcel));
-	*added = (Parcel){host, lane, NIL};
+	*added = (Parcel){.host = host, .lane = lane};
 	*parcels = lappend(*parcels, added);
 	return added;
+}
+
+static Host *
+choose_host(RemoteBatch *batch, const ShardDb *db)
+{
+	RemoteSession *session = batch->session;
+	Host *host = ms_read_host(session, db, batch->started);
+
+	ms_session_check_host(session, db, host);
+	if (!(batch->flags & BATCH_METADATA) &&
+		ms_session_keeps_snapshots(session, batch->flags))
+		ms_keep_read_host(session->group->view, db, host);
+	return host;
 }
 
 void
@@ -207,23 +286,27 @@ ms_dispatch(RemoteBatch *batch, List *statements)
 	Host *host = NULL;
 	Parcel *parcel = NULL;
 	List *parcels = NIL;
+	bool on_replica = false;
 	int tables = 0;
 
 	if (batch->flags & BATCH_METADATA)
 		lanes = 1;
 	foreach_ptr(Statement, statement, statements)
 	{
-		int lane;
+		int lane = 0;
 
-		if (statement->result.db != db)
+		if (host == NULL || statement->result.db != db)
 		{
 			db = statement->result.db;
-			host = ms_choose_host(batch->session, db);
-			tables = 0;
+			host = choose_host(batch, db);
+			on_replica =
+				db->replicas != NIL && !ms_host_is_at(host, db->host, db->port);
 		}
-		lane = statement->result.table_name ? tables++ % lanes : 0;
+		if (statement->result.table_name && !host->writer)
+			lane = tables++ % lanes;
 		if (parcel == NULL || parcel->host != host || parcel->lane != lane)
 			parcel = find_parcel(&parcels, host, lane);
+		parcel->on_replica |= on_replica;
 		parcel->statements = lappend(parcel->statements, statement);
 	}
 
@@ -237,5 +320,31 @@ ms_dispatch(RemoteBatch *batch, List *statements)
 bool
 ms_redispatch(RemoteBatch *batch, Request *request)
 {
-	return false;
+	View *view = batch->session->group->view;
+	List *statements = NIL;
+
+	if (!request->on_replica || request->continues || request->answered)
+		return false;
+	ms_avoid_replica(view, request->connection->host, &request->failure,
+					 batch->started);
+	for (int i = list_length(view->pins) - 1; i >= 0; i--)
+	{
+		Pin *pin = list_nth(view->pins, i);
+
+		if (pin->connection == request->connection && is_lost(pin))
+			(void) remove_pin(view, pin);
+	}
+
+	foreach_ptr(Statement, statement, batch->statements)
+	{
+		if (statement->request != request)
+			continue;
+		if (ms_read_host(batch->session, statement->result.db, batch->started) == NULL)
+			return false;
+		statements = lappend(statements, statement);
+	}
+	request->unfinished = 0;
+	ms_dispatch(batch, statements);
+	list_free(statements);
+	return true;
 }

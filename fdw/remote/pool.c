@@ -182,8 +182,8 @@ ms_login_get(Oid server, Oid userid)
 	return login;
 }
 
-static bool
-is_at(const Host *host, const char *name, int port)
+bool
+ms_host_is_at(const Host *host, const char *name, int port)
 {
 	return host->port == port && strcmp(host->name, name) == 0;
 }
@@ -196,7 +196,7 @@ ms_host_get(Login *login, const char *name, int port)
 
 	foreach(cell, login->hosts)
 	{
-		if (is_at(lfirst(cell), name, port))
+		if (ms_host_is_at(lfirst(cell), name, port))
 			return lfirst(cell);
 	}
 	host = MemoryContextAllocZero(login->memory, sizeof(Host));
@@ -259,7 +259,8 @@ make_room(const Host *host)
 	{
 		Connection *connection = dlist_container(Connection, link, iter.cur);
 
-		if (is_open(connection) && is_at(connection->host, host->name, host->port))
+		if (is_open(connection) &&
+			ms_host_is_at(connection->host, host->name, host->port))
 		{
 			excess++;
 			has_own |= connection->host == host;
@@ -270,7 +271,7 @@ make_room(const Host *host)
 		Connection *connection = dlist_container(Connection, link, iter.cur);
 
 		if (excess > 0 && is_open(connection) && is_free(connection) &&
-			is_at(connection->host, host->name, host->port))
+			ms_host_is_at(connection->host, host->name, host->port))
 		{
 			retire(connection);
 			excess--;

@@ -56,6 +56,7 @@ typedef struct RemoteResult
 #define BATCH_TIMED 0x02	/* measure elapsed_ms */
 #define BATCH_MAY_FAIL 0x04 /* mark results as failed and empty; do not raise */
 #define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
+#define BATCH_WRITE 0x10	/* for the connections of ms_session_take_over() alone */
 
 /* MySQL orders strings by no more than this many bytes: max_sort_length. */
 #define REMOTE_SORT_LENGTH 65536

@@ -110,6 +110,12 @@ ms_request_release(Request *request)
 }
 
 void
+ms_request_detach(Request *request)
+{
+	request->released = true;
+}
+
+void
 ms_request_leave_queue(Request *request)
 {
 	dlist_delete(&request->link);
@@ -252,10 +258,13 @@ ms_request_fail_step(Request *request, const Failure *failure)
 	request->answered = true;
 	request->sent = request->current + 1;
 	if (kind == STEP_INQUIRY)
+	{
 		ms_request_fail(request, failure);
+		request->sent = request->nsteps;
+	}
 	else
 		fail_statement(request, failure);
-	request->current++;
+	request->current = request->sent;
 }
 
 /* A row of SHOW WARNINGS: level, number, message. */

@@ -18,7 +18,7 @@ typedef struct Host Host;
 typedef struct Request Request;
 
 /* The error numbers that are acted on. */
-#define ER_SPECIFIC_ACCESS_DENIED 1227
+
 #define ER_PACKET_TOO_LARGE 1153
 #define ER_QUERY_INTERRUPTED 1317
 #define CR_OUT_OF_MEMORY 2008
@@ -63,7 +63,7 @@ typedef struct Statement
 typedef enum StepKind
 {
 	STEP_COMMAND,	/* controls the transaction; runs whatever else fails */
-	STEP_INQUIRY,	/* a statement of this module's own, which may fail */
+	STEP_INQUIRY,	/* of this module's own; its failure ends the request */
 	STEP_STATEMENT, /* this and the following concern a Statement */
 	STEP_REPEAT,	/* runs it again, for its warnings only */
 	STEP_WARNINGS
@@ -89,8 +89,9 @@ struct Request
 	int current; /* the step whose reply comes next */
 	int sent;	 /* steps from here on are not on their way yet */
 
-	bool continues;		/* needs the transaction that an earlier request began */
-	bool may_fail;		/* a statement's failure does not stop the others */
+	bool continues; /* needs the transaction that an earlier request began */
+	bool may_fail;	/* a statement's failure does not stop the others */
+	bool on_replica;
 	bool awaits_answer; /* sending is over only once the server has replied */
 	bool queued;
 	bool answered;
@@ -123,6 +124,9 @@ extern void ms_request_add_statement(Request *request, Statement *statement);
 /* Gives up its statements, or the request itself.  Neither waits. */
 extern void ms_request_cancel(Request *request);
 extern void ms_request_release(Request *request);
+
+/* Lets a queued request without statements run its course, and free itself. */
+extern void ms_request_detach(Request *request);
 
 /* For the connection to report what it reads. */
 extern void ms_request_take_header(Request *request, const Client *client);

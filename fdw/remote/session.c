@@ -45,6 +45,19 @@ check_login(const Login *login, Oid userid)
 						"against."));
 }
 
+/* Over a socket, MySQL knows the operating system's user and may trust it. */
+void
+ms_session_check_host(const RemoteSession *session, const ShardDb *db, const Host *host)
+{
+	if (host->name[0] == '/' && session->login->settings.password_required &&
+		!superuser_arg(session->userid))
+		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg("shard %s is at a Unix socket, which is for superusers only",
+					   ms_shard_label(db, NULL)),
+				errhint("Use TCP, or have a superuser set password_required 'false' in "
+						"the user mapping."));
+}
+
 static SessionGroup *
 find_group(const void *statement)
 {
@@ -142,7 +155,7 @@ ms_session_close(RemoteSession *session)
 static Host *
 connected_host(RemoteSession *session, const ShardDb *db)
 {
-	Host *host = ms_choose_host(session, db);
+	Host *host = ms_read_host(session, db, ms_now());
 
 	if (host->max_packet == 0)
 	{

@@ -44,6 +44,7 @@ struct RemoteBatch
 	MemoryContext memory;
 	RemoteSession *session;
 	int flags;
+	Micros started;
 	List *statements;
 	List *requests;
 	Connection **waiting; /* room for each request's connection */
@@ -62,6 +63,8 @@ extern dlist_head ms_batches;
 /* session.c */
 extern void ms_session_stop_sending(RemoteSession *session);
 extern void ms_session_count_shards(RemoteBatch *batch);
+extern void ms_session_check_host(const RemoteSession *session, const ShardDb *db,
+								  const Host *host);
 
 /* Does anyone need this session's snapshots after its present batch? */
 extern bool ms_session_keeps_snapshots(const RemoteSession *session, int flags);
@@ -75,8 +78,18 @@ extern void ms_dispatch(RemoteBatch *batch, List *statements);
 /* Sends a failed request's statements to another replica or the primary, if it may. */
 extern bool ms_redispatch(RemoteBatch *batch, Request *request);
 
-extern Host *ms_choose_host(RemoteSession *session, const ShardDb *db);
 extern void ms_view_end(View *view);
+
+/* replica.c */
+
+/* NULL if only a replica will do, and all have failed since the given time. */
+extern Host *ms_read_host(RemoteSession *session, const ShardDb *db, Micros started);
+extern void ms_keep_read_host(View *view, const ShardDb *db, Host *host);
+extern void ms_avoid_replica(View *view, Host *host, const Failure *failure,
+							 Micros started);
+
+/* If a check is due, queues one that fails the connection unless it passes. */
+extern void ms_check_lag(Connection *connection, Micros now);
 
 /* batch.c; this touches nothing of the caller's, and leaves connections unsettled. */
 extern void ms_batch_discard(RemoteBatch *batch);

@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
+#include "fdw/compat.h"
 #include "fdw/remote/connection.h"
 
 #define LONGEST_POLL (100 * MILLISECOND)
@@ -80,43 +81,80 @@ poll_connections(Connection **connections, int count, Micros longest)
 }
 
 static void
+note_errand_end(Request *request)
+{
+	request->connection->errand_failure = request->failure;
+}
+
+void
+ms_start_errand(Connection *connection, List *statements, RowReader read_row)
+{
+	Request *request = ms_request_create(list_length(statements));
+
+	foreach_ptr(char, sql, statements)
+		ms_request_add_inquiry(request, sql, read_row);
+	request->continues = connection->holders > 0;
+	request->on_end = note_errand_end;
+	ms_connection_enqueue(connection, request);
+	ms_request_detach(request);
+}
+
+void
+ms_finish_errands(Connection **connections, int count, Micros timeout)
+{
+	Micros give_up_at = ms_now() + timeout;
+
+	for (;;)
+	{
+		Micros longest = give_up_at - ms_now();
+		bool late = longest <= 0;
+		bool busy = false;
+
+		for (int i = 0; i < count; i++)
+		{
+			Connection *connection = connections[i];
+
+			(void) ms_connection_advance(connection);
+			if (ms_connection_head(connection) == NULL)
+				continue;
+			if (late)
+				ms_connection_fail(connection,
+								   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
+											  "it did not answer in time"),
+								   false);
+			else if (connection->wait == 0)
+				longest = 0;
+			busy = !late;
+		}
+		if (!busy)
+			return;
+		poll_connections(connections, count, longest);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+static void
 note_errand_row(Connection *helper, char **values)
 {
 	helper->errand_found_row = true;
 }
 
-static void
-note_errand_end(Request *request)
-{
-	const Failure *failure = &request->failure;
-
-	request->connection->errand_failure = failure->kind;
-	request->connection->errand_answered =
-		failure->kind == FAILURE_NONE || !ms_error_ends_connection(failure->number);
-}
-
-/* Has another connection run a statement about this one; the format takes its id. */
-#define send_errand(connection, format)                                                \
-	start_errand((connection)->host,                                                   \
-				 psprintf(format, ms_client_connection_id((connection)->client)))
-
+/* Has another connection run a statement that ends with this one's number. */
 static Connection *
-start_errand(Host *host, char *sql)
+send_helper(const Connection *connection, const char *statement)
 {
-	Connection *helper = ms_host_acquire_helper(host);
-	Request *request = ms_request_create(1);
+	Connection *helper = ms_host_acquire_helper(connection->host);
+	List *statements = list_make1(
+		psprintf("%s %lu", statement, ms_client_connection_id(connection->client)));
 
-	ms_request_add_inquiry(request, sql, note_errand_row);
-	pfree(sql);
-	request->on_end = note_errand_end;
 	helper->errand_found_row = false;
-	ms_connection_enqueue(helper, request);
-	request->released = true; /* but still wanted, should the helper reconnect */
+	ms_start_errand(helper, statements, note_errand_row);
+	list_free_deep(statements);
 	return helper;
 }
 
 static void
-end_errand(Connection *helper)
+dismiss_helper(Connection *helper)
 {
 	if (helper->surplus || ms_connection_head(helper))
 		ms_connection_close(helper);
@@ -130,25 +168,20 @@ static void
 inquire_after(Connection *connection)
 {
 	const RemoteSettings *settings = &connection->host->login->settings;
-	Micros give_up_at =
-		ms_now() + Min(settings->connect_timeout, settings->silence_timeout);
-	Connection *helper = send_errand(
-		connection, "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %lu "
-					"AND COMMAND = 'Query' AND COALESCE(STATE, '') "
-					"NOT IN ('Writing to net', 'Sending to client')");
+	Connection *helper = send_helper(
+		connection, "SELECT 1 FROM information_schema.PROCESSLIST "
+					"WHERE COMMAND = 'Query' AND COALESCE(STATE, '') "
+					"NOT IN ('Writing to net', 'Sending to client') AND ID =");
+	bool refused;
 	bool answered;
 	bool running;
 
-	while (ms_connection_advance(helper),
-		   ms_connection_head(helper) && ms_now() < give_up_at)
-	{
-		poll_connections(&helper, 1, helper->wait ? NEVER : 0);
-		CHECK_FOR_INTERRUPTS();
-	}
-	answered = !ms_connection_head(helper) && helper->errand_answered;
-	running = answered && (helper->errand_found_row || helper->errand_failure ||
-						   !connection->direct);
-	end_errand(helper);
+	ms_finish_errands(&helper, 1,
+					  Min(settings->connect_timeout, settings->silence_timeout));
+	refused = helper->errand_failure.kind != FAILURE_NONE;
+	answered = !refused || !ms_error_ends_connection(helper->errand_failure.number);
+	running = answered && (refused || helper->errand_found_row || !connection->direct);
+	dismiss_helper(helper);
 
 	/* It may have finished just now, with its reply still on the way. */
 	connection->wait &= ~CLIENT_WAIT_MOMENT;
@@ -249,9 +282,10 @@ follow_kill(Connection *connection, Micros now)
 	if (ms_connection_head(killer))
 		return;
 	connection->next_kill_at =
-		now + (killer->errand_failure ? LONG_PATIENCE : KILL_INTERVAL);
+		now +
+		(killer->errand_failure.kind != FAILURE_NONE ? LONG_PATIENCE : KILL_INTERVAL);
 	connection->killer = NULL;
-	end_errand(killer);
+	dismiss_helper(killer);
 }
 
 static Micros
@@ -276,7 +310,7 @@ static void
 abandon(Connection *connection)
 {
 	if (connection->killer)
-		end_errand(connection->killer);
+		dismiss_helper(connection->killer);
 	connection->killer = NULL;
 	ms_connection_fail(connection,
 					   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
@@ -299,7 +333,7 @@ settle(Connection *connection, Micros started, Micros now)
 	else if (!connection->killer && now - started >= drain &&
 			 now >= connection->next_kill_at && is_running_statement(connection))
 	{
-		connection->killer = send_errand(connection, "KILL QUERY %lu");
+		connection->killer = send_helper(connection, "KILL QUERY");
 		connection->was_killed = true;
 	}
 }
