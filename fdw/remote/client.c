@@ -181,6 +181,26 @@ await_greeting(Client *client)
 	return CLIENT_DONE;
 }
 
+/*
+ * Given no root certificate, the library parses the system's bundle of them for
+ * every connection, although nothing is verified.  That takes five times as
+ * long as the handshake, and only OpenSSL's environment can prevent it.
+ */
+static int
+continue_connect(Client *client, MYSQL **outcome)
+{
+	const char *variable = "SSL_CERT_FILE";
+	bool hide = client->sslmode != SSL_DISABLE && getenv(variable) == NULL;
+	int events;
+
+	if (hide)
+		(void) setenv(variable, "/dev/null", true);
+	events = mysql_real_connect_cont(outcome, client->mysql, MYSQL_WAIT_READ);
+	if (hide)
+		(void) unsetenv(variable);
+	return events;
+}
+
 static int
 library_connect(Client *client)
 {
@@ -197,7 +217,7 @@ library_connect(Client *client)
 
 	connecting = client;
 	if (client->pending)
-		events = mysql_real_connect_cont(&outcome, client->mysql, MYSQL_WAIT_READ);
+		events = continue_connect(client, &outcome);
 	else
 		events = mysql_real_connect_start(
 			&outcome, client->mysql, client->host, client->credentials->user,

@@ -79,7 +79,8 @@ close_socket(Connection *connection)
 	connection->client = NULL;
 	connection->phase = PHASE_CLOSED;
 	connection->wait = 0;
-	connection->ready = connection->reused = connection->was_killed = false;
+	connection->ready = connection->reused = false;
+connection->first_kill_at = 0;
 	connection->hung_up = false;
 	connection->silent_since = 0;
 }
@@ -304,7 +305,7 @@ handle_error(Connection *connection)
 		ms_request_fail_step(request, &failure);
 		end_packet(connection);
 	}
-	else if (failure.number == ER_QUERY_INTERRUPTED && connection->was_killed)
+	else if (failure.number == ER_QUERY_INTERRUPTED && connection->first_kill_at != 0)
 	{
 		/* Our KILL was meant for a statement before it. */
 		request->sent = request->current;

@@ -91,7 +91,7 @@ struct Connection
 	/* While its statement is being stopped. */
 	Connection *killer;
 	Micros next_kill_at;
-	bool was_killed;
+	Micros first_kill_at; /* 0 if there was none */
 
 	/* What its last errand came to. */
 	Failure errand_failure;

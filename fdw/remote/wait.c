@@ -29,7 +29,7 @@
 #define KILL_INTERVAL (10 * MILLISECOND)
 
 /* How long to try when closing the connection would do, and when it would not. */
-#define SHORT_PATIENCE (120 * MILLISECOND)
+#define SHORT_PATIENCE (100 * MILLISECOND)
 #define LONG_PATIENCE (2 * SECOND)
 
 static struct pollfd *sockets;
@@ -268,9 +268,17 @@ ms_connection_is_unsettled(const Connection *connection)
 		return false;
 
 	/* A KILL may have taken the commands behind the statement with it. */
-	return connection->was_killed || request->sent < request->nsteps ||
+	return connection->first_kill_at != 0 || request->sent < request->nsteps ||
 		   request->link.next != &connection->queue.head || connection->surplus ||
 		   ms_connection_is_busy(connection);
+}
+
+static void
+kill_statement(Connection *connection, Micros now)
+{
+	connection->killer = send_helper(connection, "KILL QUERY");
+	if (connection->first_kill_at == 0)
+		connection->first_kill_at = now;
 }
 
 static void
@@ -327,15 +335,17 @@ settle(Connection *connection, Micros started, Micros now)
 		follow_kill(connection, now);
 	(void) ms_connection_advance(connection);
 	if (!ms_connection_is_unsettled(connection))
-		connection->was_killed = false;
-	else if (now - started >= patience(connection))
-		abandon(connection);
-	else if (!connection->killer && now - started >= drain &&
-			 now >= connection->next_kill_at && is_running_statement(connection))
+		connection->first_kill_at = connection->next_kill_at = 0;
+	else if (connection->first_kill_at == 0 && is_running_statement(connection))
 	{
-		connection->killer = send_helper(connection, "KILL QUERY");
-		connection->was_killed = true;
+		if (now - started >= drain)
+			kill_statement(connection, now);
 	}
+	else if (now - Max(started, connection->first_kill_at) >= patience(connection))
+		abandon(connection);
+	else if (!connection->killer && now >= connection->next_kill_at &&
+			 is_running_statement(connection))
+		kill_statement(connection, now);
 }
 
 static bool
