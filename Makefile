@@ -20,6 +20,11 @@ DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 PG_CPPFLAGS = -I$(srcdir) $(shell $(MYSQL_CONFIG) --include)
 PG_CFLAGS = -MMD -MP $(if $(WERROR),-Werror)
 SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lcrypto
+
+# A client library outside the system's directories must win over one inside them.
+MYSQL_LIBDIR = $(filter-out /usr/lib%,$(shell $(MYSQL_CONFIG) --variable=pkglibdir))
+PG_LDFLAGS = $(MYSQL_LIBDIR:%=-L%) $(addprefix -Xlinker -rpath=,$(MYSQL_LIBDIR))
+
 EXTRA_CLEAN = $(OBJS:.o=.d) build dist results regression.diffs regression.out
 
 # Nothing here is worth inlining into JIT-compiled expressions.
