@@ -190,14 +190,14 @@ static int
 continue_connect(Client *client, MYSQL **outcome)
 {
 	const char *variable = "SSL_CERT_FILE";
-	bool hide = client->sslmode != SSL_DISABLE && getenv(variable) == NULL;
+	const char *bundle = getenv(variable);
+	char *saved = bundle ? strdup(bundle) : NULL;
 	int events;
 
-	if (hide)
-		(void) setenv(variable, "/dev/null", true);
+	(void) setenv(variable, "/dev/null", true);
 	events = mysql_real_connect_cont(outcome, client->mysql, MYSQL_WAIT_READ);
-	if (hide)
-		(void) unsetenv(variable);
+	(void) (saved ? setenv(variable, saved, true) : unsetenv(variable));
+	free(saved);
 	return events;
 }
 
@@ -330,7 +330,12 @@ set_library_options(Client *client)
 										 [SSL_VERIFY_FULL] = SSL_MODE_VERIFY_IDENTITY};
 	bool yes = true;
 
-	return mysql_options(client->mysql, MYSQL_OPT_SSL_MODE, &modes[client->sslmode]) ==
+	/* No other plugin is loaded: some, like Kerberos, log in as the PostgreSQL host. */
+	(void) mysql_client_find_plugin(client->mysql, "mysql_native_password",
+									MYSQL_CLIENT_AUTHENTICATION_PLUGIN);
+
+	return mysql_options(client->mysql, MYSQL_PLUGIN_DIR, "/dev/null") == 0 &&
+		   mysql_options(client->mysql, MYSQL_OPT_SSL_MODE, &modes[client->sslmode]) ==
 			   0 &&
 		   mysql_options(client->mysql, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &yes) == 0;
 }

@@ -80,7 +80,7 @@ close_socket(Connection *connection)
 	connection->phase = PHASE_CLOSED;
 	connection->wait = 0;
 	connection->ready = connection->reused = false;
-connection->first_kill_at = 0;
+	connection->first_kill_at = 0;
 	connection->hung_up = false;
 	connection->silent_since = 0;
 }
@@ -129,9 +129,12 @@ static bool
 should_give_up(void *argument)
 {
 	const Connection *connection = argument;
+	Micros now = ms_now();
 
-	return ((QueryCancelPending || ProcDiePending) && INTERRUPTS_CAN_BE_PROCESSED()) ||
-		   ms_now() >= connection->deadline;
+	if (!INTERRUPTS_CAN_BE_PROCESSED())
+		return now >=
+			   Min(connection->deadline, connection->opened_at + CLEANUP_PATIENCE);
+	return QueryCancelPending || ProcDiePending || now >= connection->deadline;
 }
 
 static void

@@ -122,6 +122,9 @@ ms_connection_head(const Connection *connection)
 /* What a packet holds besides a statement: its signature, and the framing. */
 #define STATEMENT_OVERHEAD 64
 
+/* The longest that cleaning up may take where nothing can interrupt it. */
+#define CLEANUP_PATIENCE (2 * SECOND)
+
 /* Rows to read from one connection before the others get their turn. */
 #define ROWS_PER_TURN 1024
 

@@ -28,9 +28,8 @@
 /* A KILL that arrives between two statements is lost, so it is repeated. */
 #define KILL_INTERVAL (10 * MILLISECOND)
 
-/* How long to try when closing the connection would do, and when it would not. */
+/* How long to try to stop a statement, when closing its connection loses nothing. */
 #define SHORT_PATIENCE (100 * MILLISECOND)
-#define LONG_PATIENCE (2 * SECOND)
 
 static struct pollfd *sockets;
 static int sockets_size;
@@ -290,8 +289,8 @@ follow_kill(Connection *connection, Micros now)
 	if (ms_connection_head(killer))
 		return;
 	connection->next_kill_at =
-		now +
-		(killer->errand_failure.kind != FAILURE_NONE ? LONG_PATIENCE : KILL_INTERVAL);
+		now + (killer->errand_failure.kind != FAILURE_NONE ? CLEANUP_PATIENCE :
+															 KILL_INTERVAL);
 	connection->killer = NULL;
 	dismiss_helper(killer);
 }
@@ -304,13 +303,13 @@ patience(const Connection *connection)
 	if (connection->holders > 0 || ms_connection_has_waiters(connection))
 		return INTERRUPTS_CAN_BE_PROCESSED() ?
 				   Max(connection->host->login->settings.connect_timeout,
-					   LONG_PATIENCE) :
-				   LONG_PATIENCE;
+					   CLEANUP_PATIENCE) :
+				   CLEANUP_PATIENCE;
 
 	/* Closing does not stop a statement that sends nothing, so see the KILL off. */
 	if (killer && killer->client && !killer->ready &&
 		ms_client_was_greeted(killer->client))
-		return LONG_PATIENCE;
+		return CLEANUP_PATIENCE;
 	return SHORT_PATIENCE;
 }
 
