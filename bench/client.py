@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -59,8 +60,9 @@ class Client:
         strings = [interface, str(len(runs)), str(keep)]
         for each in runs:
             strings += [str(len(each)), *each]
-        self.process.stdin.write("".join(f"{s}\0" for s in strings).encode())
-        self.process.stdin.flush()
+        with suppress(BrokenPipeError):  # its last words are read below
+            self.process.stdin.write("".join(f"{s}\0" for s in strings).encode())
+            self.process.stdin.flush()
         results = []
         for _ in runs:
             line = self.process.stdout.readline().decode()

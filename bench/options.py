@@ -15,6 +15,8 @@ from harness.server import CHECKOUT
 
 from .workload import SERVERS
 
+KINDS = ["mariadb", "mysql80", "mysql84", "mysql96"]
+
 
 class BenchError(Exception):
     """A mistake in the options, or a contender that cannot run."""
@@ -57,7 +59,7 @@ class Options:
     rows: int = option(count, "2M", "rows of orders; events has a quarter as many")
     tables: int = option(count, 16, f"physical tables of orders, on {SERVERS} servers")
     seed: int = option(int, 1, "seed of the data and of the keys looked up")
-    shards: str = option(str.lower, "mariadb", "mariadb, mysql80, mysql84 or mysql96")
+    shards: str = option(str.lower, "mariadb", ", ".join(KINDS))
     contenders: list[str] = option(words, "", "default: all that are installed")
     queries: list[str] = option(words, "", "default: all of the scenario")
     interface: list[str] = option(words, "simple", "simple, prepared, cursor or copy")
@@ -107,6 +109,9 @@ def parse_options(arguments: Sequence[str]) -> Options:
     for tables in [options.tables, *options.layouts]:
         if tables % SERVERS:
             parser.error(f"{tables} tables cannot be dealt evenly to {SERVERS} servers")
+    choose("kind of shards", [options.shards], KINDS)
+    if not (options.checkout / "mysql_shard_fdw.control").exists():
+        parser.error(f"{options.checkout} is not a checkout of mysql_shard_fdw")
     if options.rows < 1000:
         parser.error("the queries need at least 1000 rows")
     if options.nice < os.nice(0) and os.geteuid() != 0:

@@ -40,6 +40,7 @@ class Entry:
         except BenchError as error:
             contender = self.contender
             contender.disconnect()
+            contender.fleet.postgres.wait_until_ready()  # in case a backend crashed
             if contender.timeout_message in str(error):
                 self.failure = f"over {contender.options.time_limit * 1000:,.0f}"
             else:
