@@ -100,8 +100,8 @@ class Server:
     @property
     def pid(self) -> int | None:
         """The running process, and never a stranger that has inherited its number."""
-        if self._child:
-            return self._child.pid if self._child.poll() is None else None
+        if self._child and self._child.poll() is None:
+            return self._child.pid
         if not self._pid_file.exists():
             return None
         pid = int(self._pid_file.read_text())
