@@ -18,6 +18,23 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define ms_group_clauses(root) ((root)->processed_groupClause)
+#define ms_forget_presorting(aggref) ((aggref)->aggpresorted = false)
+#define ms_explains_generic_plan(es) ((es)->generic)
+#define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
+									ngroups)                                           \
+	create_groupingsets_path(root, rel, input, NIL, strategy, rollups, costs)
+#else
+#define ms_group_clauses(root) ((root)->parse->groupClause)
+#define ms_forget_presorting(aggref) ((void) 0)
+#define ms_explains_generic_plan(es) false
+#define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
+									ngroups)                                           \
+	create_groupingsets_path(root, rel, input, NIL, strategy, rollups, costs, ngroups)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define COLLPROVIDER_BUILTIN 'b'
 #endif
 
 #if PG_VERSION_NUM < 160000
@@ -34,6 +51,16 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#include "rewrite/rewriteManip.h"
+#define ms_pathkey_descends(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
+
+/* A copy of an expression over group keys, as it is before grouping sets null them. */
+#define ms_without_grouping_marks(root, expr)                                          \
+	((Expr *) remove_nulling_relids((Node *) (expr),                                   \
+									bms_make_singleton((root)->group_rtindex), NULL))
+#else
+#define ms_pathkey_descends(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
+#define ms_without_grouping_marks(root, expr) copyObject(expr)
 #endif
 
 #if PG_VERSION_NUM < 170000

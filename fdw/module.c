@@ -9,6 +9,8 @@
 #include "utils/guc.h"
 
 #include "fdw/remote/remote.h"
+#include "fdw/scan/scan.h"
+#include "pushdown/planner.h"
 #include "routing/routing.h"
 
 PG_MODULE_MAGIC;
@@ -22,6 +24,7 @@ _PG_init(void)
 {
 	ms_routing_init();
 	ms_remote_init();
+	ms_pushdown_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 
@@ -29,6 +32,16 @@ Datum
 ms_handler(PG_FUNCTION_ARGS)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	routine->GetForeignRelSize = ms_get_rel_size;
+	routine->GetForeignPaths = ms_get_paths;
+	routine->GetForeignPlan = ms_get_plan;
+
+	routine->BeginForeignScan = ms_begin_scan;
+	routine->IterateForeignScan = ms_iterate_scan;
+	routine->ReScanForeignScan = ms_rescan;
+	routine->EndForeignScan = ms_end_scan;
+	routine->ExplainForeignScan = ms_explain_scan;
 
 	PG_RETURN_POINTER(routine);
 }

@@ -1,0 +1,247 @@
+/*
+ * fanout.c
+ *		Writes a scan's statements, sends them, and confirms their premises.
+ *
+ * Each unit gets a statement of its own, rather than a branch of a UNION: it
+ * can then suit that shard's types, be merged as a sorted stream, and be named
+ * in an error.  All of a connection's statements still share one round trip.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "fdw/remote/quote.h"
+#include "fdw/scan/fanout.h"
+
+/* How often the types may turn out to have changed before a scan gives up. */
+#define MAX_ATTEMPTS 5
+
+Fanout *
+ms_fanout_create(RemoteSession *session, const ShardQuery *query)
+{
+	Fanout *fanout = palloc0(sizeof(Fanout));
+
+	fanout->session = session;
+	fanout->query = query;
+	ms_writer_init(&fanout->writer, query);
+	fanout->units = ms_choose_units(query, &fanout->writer);
+
+	fanout->columns = palloc(fanout->writer.ntables * sizeof(Bitmapset *));
+	for (int i = 0; i < fanout->writer.ntables; i++)
+		fanout->columns[i] = ms_query_columns(query, fanout->writer.tables[i].varno);
+	return fanout;
+}
+
+static bool
+same_types(const Fanout *fanout, int n, int a, int b)
+{
+	LogicalTable *table = fanout->writer.tables[n].table;
+
+	foreach_member(attnum, fanout->columns[n])
+	{
+		if (ms_column_type(table, a, (AttrNumber) attnum) !=
+			ms_column_type(table, b, (AttrNumber) attnum))
+			return false;
+	}
+	return true;
+}
+
+/* Points the writer at a unit.  Would it write the same as for the last one? */
+static bool
+aim_writer(Fanout *fanout, const Unit *unit)
+{
+	bool same = !fanout->writer.shard_specific;
+
+	for (int i = 0; i < fanout->writer.ntables; i++)
+	{
+		WriterTable *table = &fanout->writer.tables[i];
+		int first = bms_next_member(unit->shards[i], -1);
+
+		same = same && table->shard >= 0 && same_types(fanout, i, table->shard, first);
+		table->shard = first;
+		foreach_member(shard, unit->shards[i])
+		{
+			if (shard != first && !same_types(fanout, i, first, shard))
+				ms_raise_stale_plan(table->table->routing->relid,
+									"its shards have come to differ");
+		}
+	}
+	return same;
+}
+
+static void
+append_shards(StringInfo sql, const Fanout *fanout, int n, const Bitmapset *shards)
+{
+	const LogicalTable *table = fanout->writer.tables[n].table;
+	const char *keyword = "(SELECT 1";
+	int only;
+
+	if (bms_get_singleton_member(shards, &only))
+	{
+		ms_append_table(sql, table->routing->shards[only].db,
+						table->routing->shards[only].table_name);
+		return;
+	}
+
+	foreach_member(shard, shards)
+	{
+		appendStringInfoString(sql, keyword);
+		foreach_member(attnum, fanout->columns[n])
+			appendStringInfo(sql, ", %s", table->columns[attnum - 1].quoted);
+		appendStringInfoString(sql, " FROM ");
+		ms_append_table(sql, table->routing->shards[shard].db,
+						table->routing->shards[shard].table_name);
+		keyword = " UNION ALL SELECT 1";
+	}
+	appendStringInfoChar(sql, ')');
+}
+
+static Statement *
+make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
+			   int64 limit, StringInfo sql)
+{
+	Statement *statement = palloc0(sizeof(Statement));
+	const char *rest = select->sql;
+
+	resetStringInfo(sql);
+	for (const char *mark; (mark = strchr(rest, TABLE_MARK)) != NULL; rest = mark + 2)
+	{
+		appendBinaryStringInfo(sql, rest, (int) (mark - rest));
+		append_shards(sql, fanout, mark[1] - 'A', unit->shards[mark[1] - 'A']);
+	}
+	appendStringInfoString(sql, rest);
+	if (limit != NO_LIMIT)
+		appendStringInfo(sql, " LIMIT " INT64_FORMAT, limit);
+
+	statement->unit = unit;
+	statement->select = select;
+	statement->sql = pnstrdup(sql->data, sql->len);
+	return statement;
+}
+
+List *
+ms_fanout_write(Fanout *fanout, List *units, int64 limit)
+{
+	Writer *writer = &fanout->writer;
+	List *statements = NIL;
+	List *selects = NIL;
+	StringInfoData buffer;
+
+	initStringInfo(&buffer);
+	foreach_ptr(Unit, unit, units)
+	{
+		if (!aim_writer(fanout, unit) || selects == NIL)
+			selects = ms_write_selects(writer, fanout->query);
+		if (writer->refusal != NULL)
+			ms_raise_stale_plan(
+				writer->tables[0].table->routing->relid,
+				psprintf("it has turned out that for shard %s %s",
+						 ms_shard_label(unit->driver->db, unit->driver->table_name),
+						 writer->refusal));
+		foreach_ptr(Select, select, selects)
+			statements = lappend(statements,
+								 make_statement(fanout, unit, select, limit, &buffer));
+	}
+	pfree(buffer.data);
+	return statements;
+}
+
+/* If a lone statement selects each column bare, its header serves as the probe. */
+static bool
+is_own_probe(const Fanout *fanout)
+{
+	const ShardQuery *query = fanout->query;
+	const Select *select = ((Statement *) linitial(fanout->statements))->select;
+
+	if (list_length(fanout->statements) > 1 || list_length(query->tables) > 1 ||
+		query->grouped ||
+		list_length(query->outputs) != bms_num_members(fanout->columns[0]))
+		return false;
+	for (int i = 0; i < list_length(query->outputs); i++)
+	{
+		if (!select->forms[i].bare)
+			return false;
+	}
+	return true;
+}
+
+static bool
+header_confirms(const Fanout *fanout)
+{
+	const WriterTable *table = &fanout->writer.tables[0];
+	RemoteResult *result = ((Statement *) linitial(fanout->statements))->result;
+
+	ms_result_header(result);
+	foreach_node(Var, var, fanout->query->outputs)
+	{
+		if (!ms_header_confirms(table->table, table->shard, var->varattno,
+								&result->columns[foreach_current_index(var)]))
+			return false;
+	}
+	return true;
+}
+
+static bool
+try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int flags,
+			bool must_probe)
+{
+	const Writer *writer = &fanout->writer;
+	List *probes = NIL;
+
+	ms_fanout_close(fanout);
+	for (int i = 0; i < writer->ntables; i++)
+	{
+		Bitmapset *unknown =
+			ms_unknown_shards(writer->tables[i].table, shards[i], fanout->columns[i]);
+
+		if (unknown != NULL)
+			ms_learn_types(fanout->session, writer->tables[i].table, unknown,
+						   fanout->columns[i], 0);
+	}
+
+	fanout->statements = ms_fanout_write(fanout, units, limit);
+	fanout->batch = ms_batch_create(fanout->session);
+	must_probe |= !is_own_probe(fanout);
+	for (int i = 0; i < writer->ntables && must_probe; i++)
+		probes =
+			list_concat(probes, ms_add_probes(fanout->batch, writer->tables[i].table,
+											  shards[i], fanout->columns[i]));
+	foreach_ptr(Statement, statement, fanout->statements)
+	{
+		const Shard *shard = statement->unit->driver;
+
+		statement->result =
+			ms_batch_add(fanout->batch, shard->db, shard->table_name, statement->sql);
+		statement->result->owner = statement;
+	}
+
+	ms_batch_send(fanout->batch, flags);
+	return must_probe ? ms_probes_confirm(probes) : header_confirms(fanout);
+}
+
+void
+ms_fanout_send(Fanout *fanout, List *units, int64 limit, int flags)
+{
+	Bitmapset **shards = palloc0(fanout->writer.ntables * sizeof(Bitmapset *));
+
+	foreach_ptr(Unit, unit, units)
+	{
+		for (int i = 0; i < fanout->writer.ntables; i++)
+			shards[i] = bms_add_members(shards[i], unit->shards[i]);
+	}
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++)
+	{
+		if (try_sending(fanout, units, shards, limit, flags, attempt > 0))
+			return;
+	}
+	ms_raise_stale_plan(fanout->writer.tables[0].table->routing->relid,
+						"its columns have kept changing on MySQL");
+}
+
+void
+ms_fanout_close(Fanout *fanout)
+{
+	if (fanout->batch != NULL)
+		ms_batch_close(fanout->batch);
+	fanout->batch = NULL;
+}

@@ -1,0 +1,61 @@
+/*
+ * scan.h
+ *		The Foreign Scan, as it is executed and explained.
+ */
+#ifndef MS_SCAN_H
+#define MS_SCAN_H
+
+#include "foreign/fdwapi.h"
+
+#include "fdw/scan/fanout.h"
+#include "merge/ordered.h"
+
+/* What EXPLAIN ANALYZE shows, over all runs of a scan. */
+typedef struct ScanTotals
+{
+	Bitmapset *shards; /* of the first table, that were read */
+	List *statements;  /* of the last run */
+	uint64 round_trips;
+	uint64 rows;
+	uint64 bytes;
+	double elapsed_ms;
+	char *slowest;
+	double slowest_ms;
+} ScanTotals;
+
+typedef struct ShardScan
+{
+	ForeignScanState *node;
+	ShardQuery *query;
+	List *parameters; /* ExprStates */
+	RemoteSession *session;
+	Reader *readers;   /* for each output */
+	int *destinations; /* for each returned output, its place in the tuple */
+
+	/* One run, from the first row wanted until a rescan. */
+	MemoryContext run_memory;
+	Fanout *fanout;
+	OrderedMerge *merge;
+	int next_unit;
+	int wave_size;
+	int64 rows_wanted; /* or NO_LIMIT */
+
+	ScanTotals totals;
+} ShardScan;
+
+extern void ms_begin_scan(ForeignScanState *node, int eflags);
+extern TupleTableSlot *ms_iterate_scan(ForeignScanState *node);
+extern void ms_rescan(ForeignScanState *node);
+extern void ms_end_scan(ForeignScanState *node);
+extern void ms_explain_scan(ForeignScanState *node, ExplainState *es);
+
+/* Evaluates a parameter, into the current memory context. */
+extern Const *ms_parameter_value(ShardScan *scan, ExprState *parameter);
+
+/* The LIMIT for the shards of a bound query, or NO_LIMIT. */
+extern int64 ms_rows_wanted(const ShardQuery *query);
+
+/* Adds the statements in flight to the totals, and closes them. */
+extern void ms_finish_batch(ShardScan *scan);
+
+#endif

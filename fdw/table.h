@@ -1,0 +1,74 @@
+/*
+ * table.h
+ *		A logical table's columns, and what each shard has for them.
+ *
+ * Remote types are learnt from the header of a probe, a SELECT that returns
+ * no rows.  The same probe travels with every query and shows whether what was
+ * learnt still holds, so a change on MySQL is noticed at no extra round trip.
+ */
+#ifndef MS_TABLE_H
+#define MS_TABLE_H
+
+#include "fdw/remote/remote.h"
+
+/* Interned for the life of the backend: equal types are the same pointer. */
+typedef struct ColumnType
+{
+	RemoteType remote;
+	RemoteFlavor flavor;
+	bool indexed;
+	const char *collation; /* these two are NULL unless the column holds text */
+	const char *charset;
+} ColumnType;
+
+typedef struct LogicalColumn
+{
+	const char *name;
+	const char *quoted; /* the remote name, ready for a statement */
+	Oid type;			/* with domains resolved */
+	int32 typmod;
+	List *variants; /* the ColumnTypes that shards are known to have, narrow first */
+} LogicalColumn;
+
+typedef struct LogicalTable
+{
+	const Routing *routing;
+	int ncolumns;
+	LogicalColumn *columns;	   /* by attnum - 1 */
+	const ColumnType ***types; /* by shard, then attnum - 1; NULL where unknown */
+	MemoryContext memory;
+} LogicalTable;
+
+/* The result lasts as long as routing does. */
+extern LogicalTable *ms_logical_table(const Routing *routing);
+
+/* What the shard is known to have, or else what it most likely has. */
+extern const ColumnType *ms_column_type(LogicalTable *table, int shard,
+										AttrNumber attnum);
+
+/* The nth of a column's variants, or its last. */
+extern const ColumnType *ms_column_variant(LogicalTable *table, AttrNumber attnum,
+										   int n);
+
+/* Those of the shards for which the type of one of the columns is unknown. */
+extern Bitmapset *ms_unknown_shards(LogicalTable *table, const Bitmapset *shards,
+									const Bitmapset *attnums);
+
+/* Asks the shards for their types.  flags may be BATCH_MAY_FAIL. */
+extern void ms_learn_types(RemoteSession *session, LogicalTable *table,
+						   const Bitmapset *shards, const Bitmapset *attnums,
+						   int flags);
+
+/*
+ * Adds probes to a batch, to be passed to ms_probes_confirm() once it is sent.
+ * Types that a probe contradicts are forgotten.
+ */
+extern List *ms_add_probes(RemoteBatch *batch, LogicalTable *table,
+						   const Bitmapset *shards, const Bitmapset *attnums);
+extern bool ms_probes_confirm(List *probes);
+
+/* Is this what the shard is known to have? */
+extern bool ms_header_confirms(LogicalTable *table, int shard, AttrNumber attnum,
+							   const RemoteColumn *column);
+
+#endif

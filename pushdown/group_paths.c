@@ -1,0 +1,512 @@
+/*
+ * group_paths.c
+ *		Plans GROUP BY, aggregates and DISTINCT over the shards.
+ *
+ * The plan is a Foreign Scan that returns each shard's groups, an Agg that
+ * combines them, and merge/finish.c on top.  Core offers partial aggregation
+ * to partitions only, so the whole stack is built here.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+#include "utils/selfuncs.h"
+
+#include "merge/finish.h"
+#include "pushdown/eager.h"
+#include "pushdown/grouping.h"
+
+/* Grouping on MySQL is not worth it if it would leave this share of this many rows. */
+#define POOR_REDUCTION 0.9
+#define MANY_ROWS 100000
+
+/* The step of the query that is being planned. */
+typedef struct Step
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	bool is_distinct;
+	List *keys;	   /* SortGroupClauses of all that is grouped by, */
+	List *clauses; /* and of what the Agg must compare */
+	List *having;
+	PathTarget *target;
+	const GroupingSetsPath *sets; /* core's own plan, if there are grouping sets */
+} Step;
+
+/* One way to carry it out. */
+typedef struct Stack
+{
+	const Step *step;
+	Grouping grouping;
+	PathTarget *input;	/* of the Agg: the keys, then what the shards return */
+	PathTarget *output; /* of the Agg */
+	List *originals;	/* what each column of output stands for */
+	List *aggregates;	/* of the second level */
+} Stack;
+
+static create_upper_paths_hook_type previous_hook;
+
+/* Numbers the Agg's aggregates; those within their arguments are the shards'. */
+static bool
+number_aggregates(Node *node, void *context)
+{
+	Stack *stack = context;
+	Aggref *aggref = (Aggref *) node;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return node != NULL && expression_tree_walker(node, number_aggregates, context);
+
+	foreach_node(Aggref, known, stack->aggregates)
+	{
+		aggref->aggno = aggref->aggtransno = known->aggno;
+		if (equal(known, aggref))
+			return false;
+	}
+	aggref->aggno = aggref->aggtransno = list_length(stack->aggregates);
+	stack->aggregates = lappend(stack->aggregates, aggref);
+	return false;
+}
+
+static void
+add_output(Stack *stack, Expr *original, Expr *value, Index sortgroupref)
+{
+	stack->originals = lappend(stack->originals, original);
+	add_column_to_pathtarget(stack->output, value, sortgroupref);
+}
+
+/* Finds what the target and HAVING need of the Agg, besides the keys. */
+static bool
+add_outputs(Node *node, void *context)
+{
+	Stack *stack = context;
+
+	if (node == NULL || list_member(stack->originals, node))
+		return false;
+
+	if (IsA(node, Aggref))
+	{
+		Expr *finished =
+			copyObject(ms_split_aggregate(&stack->grouping, (Aggref *) node));
+
+		number_aggregates((Node *) finished, stack);
+		add_output(stack, (Expr *) node, finished, 0);
+	}
+	else if (IsA(node, GroupingFunc))
+		add_output(stack, (Expr *) node,
+				   ms_without_grouping_marks(stack->step->root, (Expr *) node), 0);
+	else if (IsA(node, Var) || IsA(node, PlaceHolderVar))
+	{
+		/* It depends on the keys, or the query would not be valid. */
+		ms_add_group_key(&stack->grouping, (Expr *) node);
+		add_new_column_to_pathtarget(stack->input, (Expr *) node);
+		add_output(stack, (Expr *) node, (Expr *) node, 0);
+	}
+	else
+		return expression_tree_walker(node, add_outputs, context);
+	return stack->grouping.refusal != NULL;
+}
+
+static void
+add_keys(Stack *stack)
+{
+	const Step *step = stack->step;
+
+	foreach_node(SortGroupClause, clause, step->keys)
+	{
+		Expr *original =
+			(Expr *) get_sortgroupclause_expr(clause, step->root->processed_tlist);
+		Expr *key = ms_without_grouping_marks(step->root, original);
+
+		/* Setrefs could not tell which of these a grouping set leaves out. */
+		if (step->sets != NULL && (!contain_var_clause((Node *) key) ||
+								   list_member(stack->input->exprs, key)))
+			stack->grouping.refusal = "a grouping set has a constant or repeated key";
+
+		ms_add_group_key(&stack->grouping, key);
+		add_column_to_pathtarget(stack->input, key, clause->tleSortGroupRef);
+		add_output(stack, original, key, clause->tleSortGroupRef);
+	}
+}
+
+/* join_columns is NIL unless the shards' groups are joined before the Agg. */
+static Stack *
+split_step(const Step *step, const ShardQuery *rows, Relids relids, bool joined,
+		   List *join_columns, bool distinct_on_shards)
+{
+	Stack *stack = palloc0(sizeof(Stack));
+	ShardQuery *query = ms_query_copy(rows);
+
+	query->grouped = true;
+	query->outputs = NIL;
+	stack->step = step;
+	stack->input = create_empty_pathtarget();
+	stack->output = create_empty_pathtarget();
+	stack->grouping = (Grouping){.root = step->root,
+								 .query = query,
+								 .relids = relids,
+								 .finer = joined || step->sets != NULL,
+								 .distinct_on_shards = distinct_on_shards};
+
+	add_keys(stack);
+	ms_add_group_key(&stack->grouping, (Expr *) join_columns);
+	add_outputs((Node *) step->target->exprs, stack);
+	add_outputs((Node *) step->having, stack);
+
+	/* A value could be counted in several of a shard's groups. */
+	if (distinct_on_shards && stack->grouping.finer && query->whole_by != NIL)
+		return split_step(step, rows, relids, joined, join_columns, false);
+
+	/* Without GROUP BY, MySQL would return a row even for an empty shard. */
+	if (query->group_keys == NIL && query->buckets == NIL &&
+		(step->keys != NIL || joined || query->outputs == NIL))
+	{
+		ms_query_output(query, (Expr *) ms_count_rows());
+		query->having = list_make1(
+			make_opclause(Int8LessOperator, BOOLOID, false,
+						  (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+											 Int64GetDatum(0), false, FLOAT8PASSBYVAL),
+						  (Expr *) ms_count_rows(), InvalidOid, InvalidOid));
+	}
+	query->nreturned = list_length(query->outputs);
+	return stack;
+}
+
+static bool
+has_bare_column(Node *node, void *unused)
+{
+	return node != NULL && !IsA(node, Aggref) &&
+		   (IsA(node, Var) || expression_tree_walker(node, has_bare_column, NULL));
+}
+
+/* Where a shard has whole groups it can apply HAVING, and keep only its best. */
+static void
+push_having_and_top(Stack *stack, ShardRel *rel)
+{
+	const Step *step = stack->step;
+	const Query *parse = step->root->parse;
+	bool limited = parse->limitCount != NULL &&
+				   (step->is_distinct || parse->distinctClause == NIL);
+	ShardQuery *query = stack->grouping.query;
+	const char *refusal = NULL;
+	ShardQuery *top;
+
+	if ((step->having == NIL && !limited) || query->group_keys == NIL)
+		return;
+	if (stack->grouping.finer || !ms_groups_are_whole(&stack->grouping, NULL))
+		refusal = "a group can span shards";
+
+	for (int i = 0; i < list_length(step->having) && refusal == NULL; i++)
+	{
+		Expr *condition = list_nth(step->having, i);
+
+		refusal = has_bare_column((Node *) condition, NULL) ?
+					  "it tests a key along with an aggregate" :
+					  ms_refusal(query, USE_FILTER, condition);
+		if (refusal == NULL)
+			query->having = lappend(query->having, condition);
+	}
+	if (refusal != NULL && step->having != NIL)
+		ms_note(rel, "HAVING", refusal);
+
+	top = ms_query_copy(query);
+	if (refusal == NULL && limited)
+		refusal =
+			ms_order_by_clauses(top, parse->sortClause, step->root->processed_tlist);
+	if (refusal == NULL && limited &&
+		(refusal = ms_push_limit(step->root, top)) == NULL)
+		stack->grouping.query = top;
+	if (refusal != NULL && limited)
+		ms_note(rel, "limit", refusal);
+}
+
+/*
+ * If the query wants its groups in the order of their keys, the shards sort
+ * them and the Agg streams.  Each of the first n groups is then among the first
+ * n of every shard that has it, so that a LIMIT can be sent too.
+ */
+static bool
+stream_groups(Stack *stack, List *pathkeys)
+{
+	const Step *step = stack->step;
+	PlannerInfo *root = step->root;
+	bool limited = root->parse->limitCount != NULL && step->having == NIL &&
+				   (step->is_distinct || root->parse->distinctClause == NIL);
+	ShardQuery *query = ms_query_copy(stack->grouping.query);
+
+	if (stack->grouping.finer || pathkeys == NIL ||
+		(root->sort_pathkeys == NIL && !limited) ||
+		!pathkeys_contained_in(root->sort_pathkeys, pathkeys) ||
+		ms_order_by_clauses(query, step->clauses, root->processed_tlist) != NULL)
+		return false;
+	if (limited)
+		ms_push_limit(root, query);
+	stack->grouping.query = query;
+	return true;
+}
+
+static double
+estimate_groups(PlannerInfo *root, List *exprs, double rows)
+{
+	return exprs == NIL ? 1 : estimate_num_groups(root, exprs, rows, NULL, NULL);
+}
+
+/* A path for the shards' groups, given how many rows they make them from. */
+static Path *
+make_groups_path(const Stack *stack, const RelOptInfo *source, double rows,
+				 List *pathkeys)
+{
+	PlannerInfo *root = stack->step->root;
+	ShardQuery *query = stack->grouping.query;
+	int nshards = Max(ms_shard_rel(source)->nshards, 1);
+	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), source, sizeof(RelOptInfo));
+
+	/* It keeps the source's restrictions, for core to find the constant ones. */
+	rel->reloptkind = RELOPT_UPPER_REL;
+	rel->relid = 0;
+	rel->reltarget = create_empty_pathtarget();
+	for (int i = 0; i < query->nreturned; i++)
+		add_column_to_pathtarget(rel->reltarget, list_nth(query->outputs, i), 0);
+	set_pathtarget_cost_width(root, rel->reltarget);
+
+	return ms_make_path(
+		root, rel, query,
+		nshards * estimate_groups(root,
+								  list_concat_copy(query->group_keys, query->buckets),
+								  clamp_row_est(rows / nshards)),
+		pathkeys);
+}
+
+static bool
+aggregates_sort(const Stack *stack)
+{
+	foreach_node(Aggref, aggref, stack->aggregates)
+	{
+		if (aggref->aggdistinct != NIL || aggref->aggorder != NIL)
+			return true;
+	}
+	return false;
+}
+
+static Path *
+make_agg_path(Stack *stack, Path *input, List *pathkeys, double ngroups)
+{
+	const Step *step = stack->step;
+	PlannerInfo *root = step->root;
+	AggClauseCosts costs = {.transCost.per_tuple =
+								cpu_operator_cost * list_length(stack->aggregates),
+							.transitionSpace = 128 * list_length(stack->aggregates)};
+	AggStrategy strategy = AGG_SORTED;
+	Path *path;
+
+	foreach_ptr(Expr, column, input->pathtarget->exprs)
+		add_new_column_to_pathtarget(stack->input, column);
+	path = (Path *) create_projection_path(
+		root, input->parent, input, set_pathtarget_cost_width(root, stack->input));
+
+	if (step->sets != NULL)
+		strategy = step->sets->aggstrategy;
+	else if (step->keys == NIL)
+		strategy = AGG_PLAIN;
+	else if (step->clauses != NIL && input->pathkeys == NIL &&
+			 grouping_is_hashable(step->clauses) && !aggregates_sort(stack) &&
+			 (enable_hashagg || !grouping_is_sortable(step->clauses)))
+		strategy = AGG_HASHED;
+	if (strategy != AGG_HASHED && !pathkeys_contained_in(pathkeys, path->pathkeys))
+		path = (Path *) create_sort_path(root, input->parent, path, pathkeys, -1);
+
+	if (step->sets == NULL)
+		return (Path *) create_agg_path(
+			root, step->rel, path, set_pathtarget_cost_width(root, stack->output),
+			strategy, AGGSPLIT_SIMPLE, step->clauses, NIL, &costs, ngroups);
+	path = (Path *) ms_create_groupingsets_path(root, step->rel, path, strategy,
+												step->sets->rollups, &costs, ngroups);
+	path->pathtarget = set_pathtarget_cost_width(root, stack->output);
+	return path;
+}
+
+/* scan is NULL if source is all that the step reads; else it is a part of join. */
+static Path *
+make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
+		   const char **refusal)
+{
+	PlannerInfo *root = step->root;
+	ShardRel *rel = ms_shard_rel(source);
+	double rows = scan != NULL ? scan->rows : source->rows;
+	List *pathkeys = NIL;
+	bool streams = false;
+	Stack *stack;
+	Path *path;
+
+	*refusal = "a filter is kept local";
+	if (rel->local_conditions != NIL)
+		return NULL;
+	stack = split_step(step, scan != NULL ? ms_path_query(scan) : rel->query,
+					   source->relids, scan != NULL,
+					   scan != NULL ? ms_join_columns(join, scan) : NIL, true);
+	*refusal = stack->grouping.refusal;
+	if (*refusal != NULL)
+		return NULL;
+
+	if (step->sets != NULL)
+		pathkeys = root->group_pathkeys;
+	else if (grouping_is_sortable(step->clauses))
+		pathkeys =
+			make_pathkeys_for_sortclauses(root, step->clauses, root->processed_tlist);
+	if (scan == NULL)
+	{
+		stack->grouping.query->runs_once = root->parent_root == NULL;
+		streams =
+			(step->having == NIL || !ms_groups_are_whole(&stack->grouping, NULL)) &&
+			stream_groups(stack, pathkeys);
+		if (stack->grouping.query->limit == NULL && !streams)
+			push_having_and_top(stack, rel);
+		else if (step->having != NIL)
+			ms_note(rel, "HAVING", "a group can span shards");
+	}
+
+	path = make_groups_path(stack, source, rows, streams ? pathkeys : NIL);
+	*refusal = "the shards would return nearly as many groups as rows";
+	if (rows > MANY_ROWS && path->rows > rows * POOR_REDUCTION &&
+		stack->grouping.query->limit == NULL && stack->grouping.query->having == NIL)
+		return NULL;
+
+	if (scan != NULL)
+		path = ms_replace_scan(root, join, scan, path);
+	path = make_agg_path(
+		stack, path, pathkeys,
+		estimate_groups(root,
+						get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
+						path->rows));
+	return ms_finish_path(root, step->rel, path, stack->originals, step->having,
+						  step->target);
+}
+
+/* An index gives the least valid date at once, but MIN() would have to test them all.
+ */
+static bool
+reads_dates_by_index(const Path *path)
+{
+	if (!IsA(path, MinMaxAggPath))
+		return false;
+	foreach_node(MinMaxAggInfo, aggregate, ((const MinMaxAggPath *) path)->mmaggregates)
+	{
+		const ShardQuery *query = ms_path_query(ms_skip_wrappers(aggregate->path));
+		const Var *var = (const Var *) aggregate->target;
+
+		if (query == NULL || query->limit == NULL || !IsA(var, Var) ||
+			!ms_column_variant(ms_logical_table(ms_routing_get(
+								   ((QueryTable *) linitial(query->tables))->relid)),
+							   var->varattno, 0)
+				 ->indexed)
+			return false;
+		if (IS_MOMENT_CLASS(ms_value_class(var->vartype)))
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether it could; the estimates are too rough to let core's paths compete. */
+static bool
+replace_paths(const Step *step, RelOptInfo *source, Path *scan, Path *join)
+{
+	const char *refusal;
+	Path *path = make_stack(step, source, scan, join, &refusal);
+
+	if (path == NULL)
+	{
+		ms_note(ms_shard_rel(source), step->is_distinct ? "DISTINCT" : "aggregation",
+				refusal);
+		return false;
+	}
+	step->rel->pathlist = list_make1(path);
+	return true;
+}
+
+static void
+plan_step(Step *step, RelOptInfo *input)
+{
+	foreach_ptr(Path, path, step->rel->pathlist)
+	{
+		if (reads_dates_by_index(path))
+		{
+			step->rel->pathlist = list_make1(path);
+			return;
+		}
+		if (IsA(path, GroupingSetsPath) && step->sets == NULL)
+			step->sets = (GroupingSetsPath *) path;
+	}
+	if (step->root->parse->groupingSets != NIL && step->sets == NULL)
+		return;
+
+	if (ms_shard_rel(input) != NULL &&
+		(IS_SIMPLE_REL(input) ||
+		 ms_path_query(ms_skip_wrappers(input->cheapest_total_path)) != NULL))
+	{
+		replace_paths(step, input, NULL, NULL);
+		return;
+	}
+	foreach_ptr(Path, scan, ms_groupable_scans(step->root, input->cheapest_total_path))
+	{
+		if (replace_paths(step, scan->parent, scan, input->cheapest_total_path))
+			return;
+	}
+}
+
+static bool
+reads_shards(const PlannerInfo *root)
+{
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		if (root->simple_rel_array[i] != NULL &&
+			ms_shard_rel(root->simple_rel_array[i]) != NULL)
+			return true;
+	}
+	return false;
+}
+
+static void
+create_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				   RelOptInfo *output, void *extra)
+{
+	const Query *parse = root->parse;
+	Step step = {.root = root, .rel = output};
+
+	if (previous_hook != NULL)
+		previous_hook(root, stage, input, output, extra);
+	if ((stage != UPPERREL_GROUP_AGG && stage != UPPERREL_DISTINCT) ||
+		(input->reloptkind != RELOPT_BASEREL && input->reloptkind != RELOPT_JOINREL) ||
+		!reads_shards(root) || IS_DUMMY_REL(input))
+		return;
+
+	if (stage == UPPERREL_GROUP_AGG)
+	{
+		step.keys = parse->groupClause;
+		step.clauses = ms_group_clauses(root);
+		step.having = (List *) ((GroupPathExtraData *) extra)->havingQual;
+		step.target = output->reltarget;
+	}
+	else if (!parse->hasDistinctOn && !parse->hasTargetSRFs)
+	{
+		step.is_distinct = true;
+		step.keys = step.clauses = parse->distinctClause;
+		step.target = root->upper_targets[UPPERREL_DISTINCT];
+	}
+	else
+		return;
+	plan_step(&step, input);
+}
+
+void
+ms_pushdown_init(void)
+{
+	ms_finish_init();
+	previous_hook = create_upper_paths_hook;
+	create_upper_paths_hook = create_upper_paths;
+}

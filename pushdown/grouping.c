@@ -1,0 +1,118 @@
+/*
+ * grouping.c
+ *		Decides what the shards group by.
+ *
+ * PostgreSQL groups again, so the shards' groups may be finer than the query's
+ * but never coarser.  A key that cannot be sent is replaced with its arguments,
+ * down to bare columns if need be.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
+#include "pushdown/grouping.h"
+
+static bool
+try_sending(Grouping *grouping, Expr *expr)
+{
+	ShardQuery *query = grouping->query;
+	Expr *argument;
+
+	if (ms_refusal(query, USE_GROUP_KEY, expr) == NULL)
+	{
+		query->group_keys = list_append_unique(query->group_keys, expr);
+		ms_query_output(query, expr);
+		return true;
+	}
+
+	grouping->finer = true;
+	argument = ms_bucket_argument(expr);
+	if (argument == NULL || ms_refusal(query, USE_BUCKET, expr) != NULL)
+		return false;
+	query->buckets = list_append_unique(query->buckets, expr);
+	ms_query_output(query, argument);
+	return true;
+}
+
+static bool
+add_key(Node *node, void *context)
+{
+	Grouping *grouping = context;
+	Relids relids;
+
+	if (node == NULL)
+		return false;
+	relids = pull_varnos(grouping->root, node);
+	if (!bms_overlap(relids, grouping->relids))
+		return false;
+
+	if (!IsA(node, List) && !IsA(node, CaseWhen) && !IsA(node, TargetEntry) &&
+		bms_is_subset(relids, grouping->relids))
+	{
+		/* Fetch the column itself, so that an error in reading it can name it. */
+		bool relabels_column =
+			IsA(node, RelabelType) && IsA(((RelabelType *) node)->arg, Var) &&
+			ms_refusal(grouping->query, USE_GROUP_KEY, (Expr *) node) == NULL;
+
+		if (!relabels_column && try_sending(grouping, (Expr *) node))
+			return false;
+		if (IsA(node, Var) || IsA(node, PlaceHolderVar))
+		{
+			grouping->refusal = ms_refusal(grouping->query, USE_OUTPUT, (Expr *) node);
+			return true;
+		}
+	}
+	else
+		grouping->finer = true;
+	return expression_tree_walker(node, add_key, context);
+}
+
+void
+ms_add_group_key(Grouping *grouping, Expr *expr)
+{
+	if (contain_volatile_functions((Node *) expr) || contain_subplans((Node *) expr))
+		grouping->refusal = "a volatile function or a subquery is run for each row";
+	else if (grouping->refusal == NULL)
+		add_key((Node *) expr, grouping);
+}
+
+static List *
+add_column(List *attnums, Index varno, Node *node)
+{
+	while (node != NULL && IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == varno)
+		attnums = list_append_unique_int(attnums, ((Var *) node)->varattno);
+	return attnums;
+}
+
+bool
+ms_groups_are_whole(Grouping *grouping, Expr *extra_key)
+{
+	ShardQuery *query = grouping->query;
+	const QueryTable *driver = linitial(query->tables);
+	List *attnums = add_column(NIL, driver->varno, (Node *) extra_key);
+
+	foreach_ptr(QueryTable, table, query->tables)
+	{
+		if (table->reach == REACH_EACH)
+			return false;
+	}
+
+	foreach_ptr(Node, key, query->group_keys)
+		attnums = add_column(attnums, driver->varno, key);
+	foreach_ptr(OpExpr, condition, query->conditions)
+	{
+		if (IsA(condition, OpExpr) && ms_comparison(condition->opno) == CMP_EQ &&
+			ms_is_scan_constant(lsecond(condition->args)) &&
+			!IS_MOMENT_CLASS(ms_value_class(exprType(lsecond(condition->args)))))
+			attnums = add_column(attnums, driver->varno, linitial(condition->args));
+	}
+
+	if (!ms_columns_fix_shard(ms_routing_get(driver->relid), attnums))
+		return false;
+	query->whole_by = lappend(list_copy(query->whole_by), attnums);
+	return true;
+}

@@ -1,0 +1,110 @@
+/*
+ * order.c
+ *		Decides whether the shards can order their rows, and stop early.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/typcache.h"
+
+#include "pushdown/planner.h"
+
+static const char *const unusual_order = "the order is not its type's default";
+
+static const char *
+add_sort_key(ShardQuery *query, Expr *expr, bool descending, bool nulls_first)
+{
+	const char *refusal = ms_refusal(query, USE_ORDER, expr);
+	SortKey *key;
+
+	if (refusal != NULL)
+		return refusal;
+
+	/* The column is likely to be fetched anyway. */
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	key = palloc(sizeof(SortKey));
+	*key = (SortKey){ms_query_output(query, expr), descending, nulls_first};
+	query->order = lappend(query->order, key);
+	return NULL;
+}
+
+static const char *
+add_pathkey(ShardQuery *query, Relids relids, const PathKey *pathkey)
+{
+	const char *refusal = "it is by a volatile value, or one of another table";
+
+	if (pathkey->pk_eclass->ec_has_volatile)
+		return refusal;
+	foreach_node(EquivalenceMember, member, pathkey->pk_eclass->ec_members)
+	{
+		if (bms_is_empty(member->em_relids) ||
+			!bms_is_subset(member->em_relids, relids))
+			continue;
+		if (pathkey->pk_opfamily !=
+			lookup_type_cache(member->em_datatype, TYPECACHE_BTREE_OPFAMILY)->btree_opf)
+			return unusual_order;
+		refusal = add_sort_key(query, member->em_expr, ms_pathkey_descends(pathkey),
+							   pathkey->pk_nulls_first);
+		if (refusal == NULL)
+			break;
+	}
+	return refusal;
+}
+
+const char *
+ms_order_by_pathkeys(ShardQuery *query, Relids relids, List *pathkeys)
+{
+	const char *refusal = NULL;
+
+	for (int i = 0; i < list_length(pathkeys) && refusal == NULL; i++)
+		refusal = add_pathkey(query, relids, list_nth(pathkeys, i));
+	return refusal;
+}
+
+const char *
+ms_order_by_clauses(ShardQuery *query, List *clauses, List *tlist)
+{
+	foreach_node(SortGroupClause, clause, clauses)
+	{
+		Expr *expr = (Expr *) get_sortgroupclause_expr(clause, tlist);
+		TypeCacheEntry *type = lookup_type_cache(exprType((Node *) expr),
+												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+		const char *refusal;
+
+		if (ms_is_scan_constant((Node *) expr))
+			continue;
+		if (clause->sortop != type->lt_opr && clause->sortop != type->gt_opr)
+			return unusual_order;
+		refusal = add_sort_key(query, expr, clause->sortop == type->gt_opr,
+							   clause->nulls_first);
+		if (refusal != NULL)
+			return refusal;
+	}
+	return NULL;
+}
+
+/*
+ * For a query whose rows, in their order, are those that the LIMIT counts.  The
+ * Limit node stays, to cut the page from the merged rows.
+ */
+const char *
+ms_push_limit(PlannerInfo *root, ShardQuery *query)
+{
+	const Query *parse = root->parse;
+
+	if (parse->limitOption == LIMIT_OPTION_WITH_TIES)
+		return "it is WITH TIES";
+	if (parse->hasWindowFuncs || parse->hasTargetSRFs)
+		return "a window or set-returning function comes first";
+	if (parse->rowMarks != NIL)
+		return "rows are locked";
+	if (!ms_is_scan_constant(parse->limitCount) ||
+		(parse->limitOffset != NULL && !ms_is_scan_constant(parse->limitOffset)))
+		return "it is volatile";
+
+	query->limit = (Expr *) parse->limitCount;
+	query->offset = (Expr *) parse->limitOffset;
+	return NULL;
+}

@@ -1,0 +1,56 @@
+/*
+ * planner.h
+ *		What the planner knows of a relation that the shards can produce.
+ */
+#ifndef MS_PLANNER_H
+#define MS_PLANNER_H
+
+#include "foreign/fdwapi.h"
+#include "nodes/pathnodes.h"
+
+#include "pushdown/write/select.h"
+
+/* The fdw_private of a logical table, or of a join that the shards can do. */
+typedef struct ShardRel
+{
+	ShardQuery *query;		/* for its rows, in no order */
+	List *local_conditions; /* RestrictInfos that the shards cannot apply */
+	List *notes;			/* see ms_note() */
+	int nshards;			/* expected to survive pruning */
+	double examined;		/* rows that the shards are expected to look at */
+} ShardRel;
+
+/* scan_paths.c */
+extern void ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid);
+extern void ms_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
+extern ForeignScan *ms_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
+								ForeignPath *path, List *tlist, List *scan_clauses,
+								Plan *outer_plan);
+
+/* NULL unless the relation is ours. */
+extern ShardRel *ms_shard_rel(const RelOptInfo *rel);
+
+/* Records, for EXPLAIN, why a step stays in PostgreSQL. */
+extern void ms_note(ShardRel *rel, const char *step, const char *reason);
+
+/* A costed path that returns this many rows; ms_path_query() is its inverse. */
+extern Path *ms_make_path(PlannerInfo *root, RelOptInfo *rel, ShardQuery *query,
+						  double rows, List *pathkeys);
+extern ShardQuery *ms_path_query(const Path *path);
+extern void ms_add_scan_paths(PlannerInfo *root, RelOptInfo *rel);
+
+/* order.c; each returns why not, or NULL. */
+extern const char *ms_order_by_pathkeys(ShardQuery *query, Relids relids,
+										List *pathkeys);
+extern const char *ms_order_by_clauses(ShardQuery *query, List *clauses, List *tlist);
+extern const char *ms_push_limit(PlannerInfo *root, ShardQuery *query);
+
+/* estimate.c */
+extern void ms_estimate_rel(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
+							const Bitmapset *shards);
+extern void ms_cost_path(Path *path, const ShardRel *rel, const ShardQuery *query);
+
+/* group_paths.c */
+extern void ms_pushdown_init(void);
+
+#endif

@@ -1,0 +1,268 @@
+/*
+ * query.c
+ *		Copying a ShardQuery, keeping it in a plan, and binding its parameters.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "common/shortest_dec.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/value.h"
+#include "optimizer/optimizer.h"
+
+#include "fdw/compat.h"
+#include "pushdown/query.h"
+#include "pushdown/ranges.h"
+
+/* No Param of this kind survives planning, so it is free to be ours. */
+#define PARAM_PLACEHOLDER PARAM_SUBLINK
+
+/* The fields that hold expressions. */
+static const size_t expression_fields[] = {
+	offsetof(ShardQuery, from),	   offsetof(ShardQuery, conditions),
+	offsetof(ShardQuery, outputs), offsetof(ShardQuery, group_keys),
+	offsetof(ShardQuery, buckets), offsetof(ShardQuery, having),
+	offsetof(ShardQuery, limit),   offsetof(ShardQuery, offset),
+};
+
+#define EXPRESSION_FIELD(query, i)                                                     \
+	(*(Node **) ((char *) (query) + expression_fields[i]))
+
+/* The packed form holds those fields, and then these. */
+enum
+{
+	PACKED_TABLES = lengthof(expression_fields),
+	PACKED_ORDER,
+	PACKED_WHOLE_BY,
+	PACKED_NOTES,
+	PACKED_SCALARS
+};
+
+ShardQuery *
+ms_query_copy(const ShardQuery *query)
+{
+	ShardQuery *copy = palloc(sizeof(ShardQuery));
+
+	*copy = *query;
+	copy->tables = NIL;
+	foreach_ptr(QueryTable, table, query->tables)
+		copy->tables = lappend(copy->tables, memcpy(palloc(sizeof(QueryTable)), table,
+													sizeof(QueryTable)));
+	copy->conditions = list_copy(query->conditions);
+	copy->outputs = list_copy(query->outputs);
+	copy->order = list_copy(query->order);
+	copy->notes = list_copy(query->notes);
+	return copy;
+}
+
+List *
+ms_query_pack(const ShardQuery *query)
+{
+	List *packed = NIL;
+	List *tables = NIL;
+	List *order = NIL;
+
+	foreach_ptr(QueryTable, table, query->tables)
+		tables = lappend(tables, list_make4(list_make4_oid(table->varno, table->relid,
+														   table->reach, table->anchor),
+											table->filters, table->anchor_attnums,
+											table->attnums));
+	foreach_ptr(SortKey, key, query->order)
+		order = lappend(order,
+						list_make3_int(key->output, key->descending, key->nulls_first));
+
+	for (int i = 0; i < lengthof(expression_fields); i++)
+		packed = lappend(packed, EXPRESSION_FIELD(query, i));
+	return list_concat(
+		packed,
+		list_make5(
+			tables, order, query->whole_by, query->notes,
+			list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
+					   makeBoolean(query->runs_once), makeInteger((int) query->userid),
+					   makeFloat(double_to_shortest_decimal(query->rows_per_shard)))));
+}
+
+ShardQuery *
+ms_query_unpack(List *packed)
+{
+	ShardQuery *query = palloc0(sizeof(ShardQuery));
+	List *scalars = list_nth(packed, PACKED_SCALARS);
+
+	for (int i = 0; i < lengthof(expression_fields); i++)
+		EXPRESSION_FIELD(query, i) = list_nth(packed, i);
+
+	foreach_node(List, fields, list_nth(packed, PACKED_TABLES))
+	{
+		QueryTable *table = palloc(sizeof(QueryTable));
+		List *numbers = linitial(fields);
+
+		*table = (QueryTable){.varno = list_nth_oid(numbers, 0),
+							  .relid = list_nth_oid(numbers, 1),
+							  .reach = list_nth_oid(numbers, 2),
+							  .anchor = list_nth_oid(numbers, 3),
+							  .filters = lsecond(fields),
+							  .anchor_attnums = lthird(fields),
+							  .attnums = lfourth(fields)};
+		query->tables = lappend(query->tables, table);
+	}
+	foreach_ptr(List, fields, list_nth(packed, PACKED_ORDER))
+	{
+		SortKey *key = palloc(sizeof(SortKey));
+
+		*key = (SortKey){linitial_int(fields), lsecond_int(fields), lthird_int(fields)};
+		query->order = lappend(query->order, key);
+	}
+
+	query->whole_by = list_nth(packed, PACKED_WHOLE_BY);
+	query->notes = list_nth(packed, PACKED_NOTES);
+	query->nreturned = intVal(linitial(scalars));
+	query->grouped = boolVal(lsecond(scalars));
+	query->runs_once = boolVal(lthird(scalars));
+	query->userid = (Oid) intVal(lfourth(scalars));
+	query->rows_per_shard = floatVal(llast(scalars));
+	return query;
+}
+
+int
+ms_query_output(ShardQuery *query, Expr *expr)
+{
+	foreach_ptr(Expr, output, query->outputs)
+	{
+		if (equal(output, expr))
+			return foreach_current_index(output);
+	}
+	query->outputs = lappend(query->outputs, expr);
+	return list_length(query->outputs) - 1;
+}
+
+Bitmapset *
+ms_query_columns(const ShardQuery *query, Index varno)
+{
+	Bitmapset *offset_attnums = NULL;
+	Bitmapset *attnums = NULL;
+
+	for (int i = 0; i < lengthof(expression_fields); i++)
+		pull_varattnos(EXPRESSION_FIELD(query, i), varno, &offset_attnums);
+	foreach_member(member, offset_attnums)
+		attnums = bms_add_member(attnums, member + FirstLowInvalidHeapAttributeNumber);
+	return attnums;
+}
+
+bool
+ms_columns_fix_shard(const Routing *routing, List *attnums)
+{
+	Bitmapset *fixed = NULL;
+
+	foreach_int(attnum, attnums)
+		fixed = bms_add_member(fixed, attnum);
+	return ms_group_locality(routing, fixed) == LOCALITY_SHARD;
+}
+
+static bool
+depends_on_row(Node *node, void *inside_case)
+{
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Var:
+		case T_PlaceHolderVar:
+		case T_Aggref:
+		case T_GroupingFunc:
+		case T_WindowFunc:
+		case T_SubPlan:
+		case T_AlternativeSubPlan:
+		case T_CurrentOfExpr:
+			return true;
+		case T_CaseTestExpr:
+			return inside_case == NULL;
+		case T_CaseExpr:
+			if (((CaseExpr *) node)->arg != NULL)
+				inside_case = node;
+			break;
+		case T_ArrayCoerceExpr:
+			inside_case = node;
+			break;
+		default:
+			break;
+	}
+	return expression_tree_walker(node, depends_on_row, inside_case);
+}
+
+bool
+ms_is_scan_constant(Node *node)
+{
+	/* These are parts of expressions, and have no value of their own. */
+	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, TargetEntry) ||
+		IsA(node, RangeTblRef) || IsA(node, JoinExpr) || IsA(node, SortGroupClause))
+		return false;
+	return !depends_on_row(node, NULL) && !contain_volatile_functions(node);
+}
+
+static void
+mutate_query(ShardQuery *query, Node *(*mutator)(Node *, void *), void *context)
+{
+	for (int i = 0; i < lengthof(expression_fields); i++)
+		EXPRESSION_FIELD(query, i) = mutator(EXPRESSION_FIELD(query, i), context);
+	foreach_ptr(QueryTable, table, query->tables)
+		table->filters = (List *) mutator((Node *) table->filters, context);
+}
+
+static Node *
+extract_parameter(Node *node, void *context)
+{
+	List **parameters = context;
+	Param *placeholder;
+
+	if (node == NULL || IsA(node, Const))
+		return node;
+	if (!ms_is_scan_constant(node))
+		return expression_tree_mutator(node, extract_parameter, context);
+
+	placeholder = makeNode(Param);
+	placeholder->paramkind = PARAM_PLACEHOLDER;
+	placeholder->paramtype = exprType(node);
+	placeholder->paramtypmod = exprTypmod(node);
+	placeholder->paramcollid = exprCollation(node);
+	placeholder->location = -1;
+
+	/* Equal expressions must stay equal, as outputs and group keys are matched. */
+	*parameters = list_append_unique(*parameters, node);
+	while (!equal(list_nth(*parameters, placeholder->paramid), node))
+		placeholder->paramid++;
+	return (Node *) placeholder;
+}
+
+List *
+ms_query_extract_parameters(ShardQuery *query)
+{
+	List *parameters = NIL;
+
+	mutate_query(query, extract_parameter, &parameters);
+	return parameters;
+}
+
+static Node *
+bind_parameter(Node *node, void *values)
+{
+	if (node == NULL || IsA(node, Const))
+		return node;
+	if (IsA(node, Param))
+	{
+		Node *value = list_nth(values, ((Param *) node)->paramid);
+
+		return value != NULL ? value : node;
+	}
+	return expression_tree_mutator(node, bind_parameter, values);
+}
+
+ShardQuery *
+ms_query_bind(const ShardQuery *query, List *values)
+{
+	ShardQuery *bound = ms_query_copy(query);
+
+	if (values != NIL)
+		mutate_query(bound, bind_parameter, values);
+	mutate_query(bound, ms_time_ranges, NULL);
+	return bound;
+}

@@ -1,0 +1,278 @@
+/*
+ * bucket.c
+ *		Groups by expressions that MySQL cannot compute, but can tell apart.
+ *
+ * to_char(t, 'YYYY-MM') has one value for each month.  So the shards group by
+ * month and return any one t of each group, from which PostgreSQL computes the
+ * expression itself.  All that must hold is that the shards never put rows
+ * together that PostgreSQL would keep apart.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/datetime.h"
+
+#include "pushdown/write/writer.h"
+
+/* numeric division keeps at least this many digits. */
+#define QUOTIENT_DIGITS 16
+
+typedef struct Bucket
+{
+	Expr *argument;
+	const char *(*write)(Writer *writer, const struct Bucket *bucket,
+						 Fragment *argument);
+	const char *function;
+	List *constants;
+} Bucket;
+
+/* to_char's patterns, each with the longest unit within which it cannot change. */
+static const struct
+{
+	const char *pattern;
+	int unit;
+} format_patterns[] = {
+	{"IYYY", DTK_WEEK}, {"IW", DTK_WEEK},	{"IDDD", DTK_DAY},	{"ID", DTK_DAY},
+	{"YYYY", DTK_YEAR}, {"YY", DTK_YEAR},	{"Q", DTK_QUARTER}, {"MONTH", DTK_MONTH},
+	{"MON", DTK_MONTH}, {"MM", DTK_MONTH},	{"DAY", DTK_DAY},	{"DY", DTK_DAY},
+	{"DDD", DTK_DAY},	{"DD", DTK_DAY},	{"D", DTK_DAY},		{"WW", DTK_DAY},
+	{"W", DTK_DAY},		{"HH24", DTK_HOUR}, {"HH12", DTK_HOUR}, {"HH", DTK_HOUR},
+	{"AM", DTK_HOUR},	{"PM", DTK_HOUR},	{"MI", DTK_MINUTE}, {"SS", DTK_SECOND},
+};
+
+/* Each is made of the one before, except that weeks straddle months. */
+static const int units_by_length[] = {DTK_SECOND, DTK_MINUTE, DTK_HOUR,	   DTK_DAY,
+									  DTK_WEEK,	  DTK_MONTH,  DTK_QUARTER, DTK_YEAR};
+
+static int
+common_unit(int a, int b)
+{
+	int i = 0;
+
+	while (units_by_length[i] != a && units_by_length[i] != b)
+		i++;
+	return units_by_length[i] == DTK_WEEK && a != b ? DTK_DAY : units_by_length[i];
+}
+
+/* The unit within which a format's output cannot change; -1 if unsure. */
+static int
+format_unit(const char *format)
+{
+	int unit = -1;
+
+	while (*format != '\0')
+	{
+		int i = 0;
+
+		if (*format == '"' && strchr(format + 1, '"') != NULL &&
+			strchr(format, '\\') == NULL)
+		{
+			format = strchr(format + 1, '"') + 1;
+			continue;
+		}
+		if (pg_strncasecmp(format, "FM", 2) == 0 ||
+			pg_strncasecmp(format, "TM", 2) == 0)
+		{
+			format += 2;
+			continue;
+		}
+		if (!isalpha((unsigned char) *format))
+		{
+			format++;
+			continue;
+		}
+
+		while (i < lengthof(format_patterns) &&
+			   pg_strncasecmp(format, format_patterns[i].pattern,
+							  strlen(format_patterns[i].pattern)) != 0)
+			i++;
+		if (i == lengthof(format_patterns))
+			return -1;
+		unit = unit < 0 ? format_patterns[i].unit :
+						  common_unit(unit, format_patterns[i].unit);
+		format += strlen(format_patterns[i].pattern);
+	}
+	return unit;
+}
+
+/* to_char, and date_trunc without its way back from the wall clock. */
+static const char *
+write_time_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
+{
+	const Const *constant = linitial(bucket->constants);
+	bool formats = strcmp(bucket->function, "to_char") == 0;
+	int unit = formats ? format_unit(TextDatumGetCString(constant->constvalue)) :
+						 ms_time_unit(constant);
+
+	if (unit == DTK_DECADE || unit == DTK_CENTURY || unit == DTK_MILLENNIUM)
+		unit = DTK_YEAR;
+
+	/* A shorter date_trunc depends on the offset as well. */
+	if (!IS_MOMENT_CLASS(moment->class) ||
+		(!formats && (unit == DTK_MICROSEC || unit == DTK_MILLISEC ||
+					  common_unit(unit, DTK_DAY) != DTK_DAY)))
+		return ms_refuse(writer, "this %s has no exact equivalent", bucket->function)
+			->sql;
+	return ms_sql(writer,
+				  ms_truncate_moment(
+					  writer, ms_wall_clock(writer, moment, session_timezone), unit));
+}
+
+/*
+ * Tells values apart by floor(value / step).  PostgreSQL rounds the quotient
+ * first, which can carry a value of very many digits into the next step; each
+ * of those gets a group of its own.
+ */
+static const char *
+floor_steps(Writer *writer, Fragment *value, const Fragment *step)
+{
+	const char *sql = ms_sql(writer, value);
+	const char *steps;
+	double limit;
+
+	value->scale = Max(value->scale, step->scale);
+	value->size += 2 * step->size;
+	if (step->sql == NULL || strtod(step->sql, NULL) <= 0)
+		return ms_refuse(writer, "a step is not positive")->sql;
+	ms_checked_decimal(writer, value);
+
+	limit = pow(10, QUOTIENT_DIGITS - value->scale);
+	if (value->size >= 9e18)
+		sql = psprintf("CAST(%s AS DECIMAL(%d, %d))", sql, DECIMAL_MAX_DIGITS,
+					   value->scale);
+	steps = psprintf("(%1$s - (%1$s %% %2$s + %2$s) %% %2$s)", sql, step->sql);
+	if (value->size < limit)
+		return steps;
+	return psprintf("IF(ABS(%1$s) < %2$.0f, %3$s, %1$s)", sql, floor(limit), steps);
+}
+
+static Fragment *
+number_like(const Fragment *value, const char *sql)
+{
+	return ms_derive(value, CLASS_NUMERIC, sql);
+}
+
+/* floor, ceil, trunc or round of a quotient. */
+static const char *
+write_quotient_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
+{
+	const Fragment *step = ms_write_constant(linitial(bucket->constants));
+	Fragment *size = number_like(value, psprintf("ABS(%s + 0.0)", value->sql));
+
+	if (strcmp(bucket->function, "floor") == 0)
+		return floor_steps(writer, number_like(value, value->sql), step);
+	if (strncmp(bucket->function, "ceil", 4) == 0)
+		return floor_steps(
+			writer, number_like(value, psprintf("(0.0 - %s)", value->sql)), step);
+
+	/* The others are symmetric about zero; round changes at each half step. */
+	if (strcmp(bucket->function, "round") == 0)
+	{
+		size->sql = psprintf("(%s * 2)", size->sql);
+		size->size *= 2;
+	}
+	return psprintf("%s, %s < 0", floor_steps(writer, size, step),
+					ms_sql(writer, value));
+}
+
+/* Inside the bounds the bucket is floor((value - low) * count / (high - low)). */
+static const char *
+write_width_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
+{
+	const Const *low_bound = linitial(bucket->constants);
+	Const *width = copyObject(lsecond_node(Const, bucket->constants));
+	const Fragment *low = ms_write_constant(low_bound);
+	const Fragment *high = ms_write_constant(lsecond(bucket->constants));
+	const Fragment *count = ms_write_constant(lthird(bucket->constants));
+	Fragment *scaled = number_like(
+		value,
+		psprintf("((LEAST(GREATEST(%1$s, %2$s - 1.0), %3$s) - %2$s) * %4$s)",
+				 value->sql, ms_sql(writer, low), ms_sql(writer, high), count->sql));
+
+	width->constvalue =
+		DirectFunctionCall2(numeric_sub, width->constvalue, low_bound->constvalue);
+	scaled->size = (high->size + low->size + 1) * count->size;
+	scaled->scale = Max(scaled->scale, 1);
+	return floor_steps(writer, scaled, ms_write_constant(width));
+}
+
+static bool
+all_constants(List *args)
+{
+	foreach_ptr(Node, arg, args)
+	{
+		if (!IsA(arg, Const) || ((Const *) arg)->constisnull)
+			return false;
+	}
+	return true;
+}
+
+static bool
+recognise(Expr *expr, Bucket *bucket)
+{
+	static const char *const rounders[] = {"floor", "ceil", "ceiling", "trunc",
+										   "round"};
+	List *args;
+	const char *name = ms_builtin_call(expr, &args);
+
+	if (name == NULL || args == NIL)
+		return false;
+	*bucket = (Bucket){.argument = linitial(args),
+					   .function = name,
+					   .constants = list_copy_tail(args, 1)};
+
+	if (strcmp(name, "to_char") == 0)
+		bucket->write = write_time_bucket;
+	else if (strcmp(name, "date_trunc") == 0 && list_length(args) == 2)
+		*bucket = (Bucket){lsecond(args), write_time_bucket, name,
+						   list_make1(linitial(args))};
+	else if (ms_value_class(exprType(linitial(args))) != CLASS_NUMERIC)
+		return false;
+	else if (strcmp(name, "width_bucket") == 0 && list_length(args) == 4)
+		bucket->write = write_width_bucket;
+
+	for (int i = 0; i < lengthof(rounders); i++)
+	{
+		const char *inner;
+
+		/* round(x) is round(x, 0) by now. */
+		if (strcmp(name, rounders[i]) != 0 || !all_constants(bucket->constants) ||
+			(bucket->constants != NIL && lsecond_node(Const, args)->constvalue != 0))
+			continue;
+		inner = ms_builtin_call(bucket->argument, &args);
+		if (inner != NULL && strcmp(inner, "/") == 0)
+			*bucket = (Bucket){linitial(args), write_quotient_bucket, name,
+							   list_make1(lsecond(args))};
+	}
+	return bucket->write != NULL && all_constants(bucket->constants);
+}
+
+/* What the shards return for PostgreSQL to compute a bucket from; NULL if it is none.
+ */
+Expr *
+ms_bucket_argument(Expr *expr)
+{
+	Bucket bucket;
+
+	if (IsA(expr, Var))
+		return expr;
+	return recognise(expr, &bucket) ? bucket.argument : NULL;
+}
+
+/* One or more items for GROUP BY. */
+const char *
+ms_write_bucket(Writer *writer, Expr *expr)
+{
+	Fragment *argument;
+	Bucket bucket;
+
+	if (IsA(expr, Var))
+		return ms_grouping_sql(writer, ms_column_identity(writer, (Var *) expr));
+	if (!recognise(expr, &bucket))
+		elog(ERROR, "expression is not a bucket");
+	argument = ms_write(writer, bucket.argument);
+	return writer->refusal != NULL ? "NULL" : bucket.write(writer, &bucket, argument);
+}

@@ -1,0 +1,524 @@
+/*
+ * datetime.c
+ *		Rewrites of date_trunc, extract, time zones and arithmetic on moments.
+ *
+ * A moment is a date, timestamp or timestamptz.  Once it is shifted or
+ * truncated it is held in ticks: MySQL's own date arithmetic gives NULL outside
+ * the years 1 to 9999, and integers are exact everywhere.
+ *
+ * These work on a fragment's SQL as if every date were valid, and hand its
+ * test of validity on to the result, so that the test is written once.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/datetime.h"
+#include "utils/timestamp.h"
+
+#include "pushdown/write/writer.h"
+
+/* Each change of zone writes its argument again, so they must not pile up. */
+#define MAX_ZONE_SHIFTS 3
+
+/* With the limit on nesting, these keep ticks positive and "recent" true. */
+#define MAX_SHIFT_DAYS 15000
+#define MAX_RECENT_SHIFT_DAYS 31
+
+/* The Julian day is this much more than TO_DAYS(). */
+#define JULIAN_AT_MYSQL_EPOCH 1721060
+
+/* The calendar repeats after this many days, which are 400 years. */
+#define CYCLE_DAYS 146097
+
+/* A unit of date_trunc or extract as one of DTK_*, or -1. */
+int
+ms_time_unit(const Const *name)
+{
+	text *string = DatumGetTextPP(name->constvalue);
+	char *lower = downcase_truncate_identifier(VARDATA_ANY(string),
+											   VARSIZE_ANY_EXHDR(string), false);
+	int unit;
+	int type = DecodeUnits(0, lower, &unit);
+
+	if (type == UNKNOWN_FIELD)
+		type = DecodeSpecial(0, lower, &unit);
+	return type == UNITS || (type == RESERV && unit == DTK_EPOCH) ? unit : -1;
+}
+
+static Fragment *
+ticks_fragment(const Fragment *from, ValueClass class, const char *sql)
+{
+	Fragment *fragment = ms_derive(from, class, sql);
+
+	fragment->ticks = true;
+	return fragment;
+}
+
+Fragment *
+ms_in_ticks(Writer *writer, Fragment *moment)
+{
+	const char *sql = moment->valid != NULL ? moment->sql : ms_sql(writer, moment);
+
+	if (moment->ticks)
+		return moment;
+	return ticks_fragment(
+		moment, moment->class,
+		psprintf("(TIMESTAMPDIFF(MICROSECOND, DATE'2000-01-01', %s) + " INT64_FORMAT
+				 ")",
+				 sql, TICKS_AT_POSTGRES_EPOCH));
+}
+
+static const char *
+julian_day(const Fragment *moment)
+{
+	if (moment->ticks)
+		return psprintf("(%s DIV " INT64_FORMAT ")", moment->sql, USECS_PER_DAY);
+	return psprintf("(TO_DAYS(%s) + %d)", moment->sql, JULIAN_AT_MYSQL_EPOCH);
+}
+
+/* Days since 1 January of 2000 less 17 cycles, which precedes Julian day 0. */
+static const char *
+days_in_cycles(const Fragment *moment)
+{
+	return psprintf("(%s + %d)", julian_day(moment),
+					17 * CYCLE_DAYS - POSTGRES_EPOCH_JDATE);
+}
+
+/* A DATE that agrees with the moment in everything but the year. */
+static const char *
+calendar_date(const Fragment *moment)
+{
+	if (!moment->ticks)
+		return moment->sql;
+	return psprintf("(DATE'2000-01-01' + INTERVAL %s %% %d DAY)",
+					days_in_cycles(moment), CYCLE_DAYS);
+}
+
+/* Corrects a year of calendar_date(); there is no year 0. */
+static const char *
+true_year(const Fragment *moment, const char *year)
+{
+	if (!moment->ticks)
+		return year;
+	year = psprintf("(%s + (%s DIV %d - 17) * 400)", year, days_in_cycles(moment),
+					CYCLE_DAYS);
+	return moment->recent ? year : psprintf("(%1$s - (%1$s < 1))", year);
+}
+
+static Fragment *
+shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *zone,
+			  ZoneLookup lookup)
+{
+	Fragment *result;
+
+	/* The planner cannot know the zone of each execution. */
+	if (writer->planning || ms_zone_is_utc(zone))
+	{
+		result = ms_derive(moment, class, moment->sql);
+		result->ticks = moment->ticks;
+	}
+	else
+	{
+		const char *ticks = ms_in_ticks(writer, moment)->sql;
+
+		result = ticks_fragment(
+			moment, class,
+			psprintf("(%s %c %s)", ticks, lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
+					 ms_zone_lookup(zone, lookup, ticks, moment->recent)));
+	}
+	if (++result->zone_shifts > MAX_ZONE_SHIFTS && writer->planning)
+		return ms_refuse(writer, "a time changes zone too often");
+	return result;
+}
+
+/* The date and time that a zone's clocks show; others than instants are that. */
+Fragment *
+ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zone)
+{
+	Fragment *result;
+
+	if (moment->class != CLASS_INSTANT)
+		return moment;
+	if (moment->wall_clock == NULL || moment->zone != zone || writer->planning)
+		return shift_by_zone(writer, moment, CLASS_TIMESTAMP, zone, OFFSET_AT_INSTANT);
+
+	/* Going there and back changes only the times that the zone skips. */
+	result = ms_derive(moment->wall_clock, CLASS_TIMESTAMP, moment->wall_clock->sql);
+	result->ticks = moment->wall_clock->ticks;
+	return shift_by_zone(writer, result, CLASS_TIMESTAMP, zone, GAP_AT_WALL_CLOCK);
+}
+
+Fragment *
+ms_instant(Writer *writer, Fragment *moment, const pg_tz *zone)
+{
+	Fragment *result =
+		shift_by_zone(writer, moment, CLASS_INSTANT, zone, OFFSET_AT_WALL_CLOCK);
+
+	result->wall_clock = moment;
+	result->zone = zone;
+	return result;
+}
+
+/* 0 for units whose length varies. */
+int64
+ms_usecs_per_unit(int unit)
+{
+	switch (unit)
+	{
+		case DTK_MICROSEC:
+			return 1;
+		case DTK_MILLISEC:
+			return 1000;
+		case DTK_SECOND:
+			return USECS_PER_SEC;
+		case DTK_MINUTE:
+			return USECS_PER_MINUTE;
+		case DTK_HOUR:
+			return USECS_PER_HOUR;
+		case DTK_DAY:
+			return USECS_PER_DAY;
+		case DTK_WEEK:
+			return 7 * USECS_PER_DAY; /* Julian day 0 is a Monday */
+		default:
+			return 0;
+	}
+}
+
+/* Truncates a date or timestamp. */
+Fragment *
+ms_truncate_moment(Writer *writer, Fragment *moment, int unit)
+{
+	const char *date = calendar_date(moment);
+	const char *days_past;
+	Fragment *result;
+
+	if (unit == DTK_DAY && !moment->ticks)
+	{
+		result = ms_derive(moment, moment->class, psprintf("DATE(%s)", moment->sql));
+		result->scale = 0;
+		return result;
+	}
+	if (ms_usecs_per_unit(unit) > 0)
+		return ticks_fragment(moment, moment->class,
+							  psprintf("(%1$s DIV %2$lld * %2$lld)",
+									   ms_in_ticks(writer, moment)->sql,
+									   (long long) ms_usecs_per_unit(unit)));
+
+	if (unit == DTK_MONTH)
+		days_past = psprintf("(DAYOFMONTH(%s) - 1)", date);
+	else if (unit == DTK_YEAR)
+		days_past = psprintf("(DAYOFYEAR(%s) - 1)", date);
+	else if (unit == DTK_QUARTER)
+		days_past = psprintf("DATEDIFF(%1$s, %1$s - INTERVAL DAYOFYEAR(%1$s) - 1 DAY"
+							 " + INTERVAL QUARTER(%1$s) - 1 QUARTER)",
+							 date);
+	else
+		return ms_refuse(writer, "date_trunc by this unit has no exact equivalent");
+	return ticks_fragment(moment, moment->class,
+						  psprintf("((%s - %s) * " INT64_FORMAT ")", julian_day(moment),
+								   days_past, USECS_PER_DAY));
+}
+
+/* The zone named by the nth argument; without one, the session's. */
+static const pg_tz *
+zone_argument(Writer *writer, const Call *call, int n)
+{
+	const Const *name =
+		n < list_length(call->args) ? ms_fixed_argument(writer, call, n) : NULL;
+	const pg_tz *zone = name != NULL ? ms_named_zone(name) : session_timezone;
+
+	if (zone == NULL)
+		ms_refuse(writer, "a time zone is not given by its full name");
+	return zone != NULL ? zone : session_timezone;
+}
+
+static int
+unit_argument(Writer *writer, const Call *call)
+{
+	const Const *name = ms_fixed_argument(writer, call, 0);
+
+	return name != NULL ? ms_time_unit(name) : -1;
+}
+
+static Fragment *
+write_date_trunc(Writer *writer, const Call *call)
+{
+	int unit = unit_argument(writer, call);
+	int64 step = ms_usecs_per_unit(unit);
+	Fragment *moment = call->arg[1];
+	const pg_tz *zone = zone_argument(writer, call, 2);
+	Fragment *local;
+
+	if (moment->class != CLASS_INSTANT)
+		return ms_truncate_moment(writer, moment, unit);
+
+	local = ms_wall_clock(writer, moment, zone);
+	if (step == 0 || step >= USECS_PER_DAY)
+		return ms_instant(writer, ms_truncate_moment(writer, local, unit), zone);
+
+	/* Below a day the offset is kept, so that a repeated hour stays two hours. */
+	return ticks_fragment(local, CLASS_INSTANT,
+						  psprintf("(%s - %s %% " INT64_FORMAT ")",
+								   ms_in_ticks(writer, moment)->sql,
+								   ms_in_ticks(writer, local)->sql, step));
+}
+
+/* A field that is a whole number, or NULL. */
+static const char *
+whole_field(Writer *writer, Fragment *local, int unit)
+{
+	const char *date = calendar_date(local);
+
+	if (unit == DTK_HOUR || unit == DTK_MINUTE)
+	{
+		if (local->class == CLASS_DATE)
+			return NULL;
+		if (!local->ticks)
+			return psprintf("EXTRACT(%s FROM %s)", unit == DTK_HOUR ? "HOUR" : "MINUTE",
+							date);
+		return psprintf("(%s DIV " INT64_FORMAT " %% %d)", local->sql,
+						ms_usecs_per_unit(unit),
+						unit == DTK_HOUR ? HOURS_PER_DAY : MINS_PER_HOUR);
+	}
+
+	switch (unit)
+	{
+		case DTK_DAY:
+			return psprintf("EXTRACT(DAY FROM %s)", date);
+		case DTK_MONTH:
+			return psprintf("EXTRACT(MONTH FROM %s)", date);
+		case DTK_QUARTER:
+			return psprintf("EXTRACT(QUARTER FROM %s)", date);
+		case DTK_YEAR:
+			return true_year(local, psprintf("EXTRACT(YEAR FROM %s)", date));
+		case DTK_ISOYEAR:
+			return true_year(local, psprintf("(YEARWEEK(%s, 3) DIV 100)", date));
+		case DTK_WEEK:
+			return psprintf("WEEK(%s, 3)", date);
+		case DTK_DOY:
+			return psprintf("DAYOFYEAR(%s)", date);
+		case DTK_DOW:
+			return psprintf("((%s + 1) %% 7)", julian_day(local));
+		case DTK_ISODOW:
+			return psprintf("(%s %% 7 + 1)", julian_day(local));
+		default:
+			return NULL;
+	}
+}
+
+/* extract gives a numeric, and date_part a double. */
+static Fragment *
+write_extract(Writer *writer, const Call *call)
+{
+	int unit = unit_argument(writer, call);
+	ValueClass class = ms_value_class(call->type);
+	Fragment *moment = call->arg[1];
+	bool is_date = moment->class == CLASS_DATE;
+	const char *sql;
+	Fragment *result;
+
+	if (unit == DTK_EPOCH || (unit == DTK_SECOND && !is_date && class == CLASS_NUMERIC))
+	{
+		if (unit == DTK_SECOND)
+			moment = ms_wall_clock(writer, moment, session_timezone);
+		sql =
+			psprintf(unit == DTK_EPOCH ? "(%s - %lld)" : "(%s %% %lld)",
+					 ms_in_ticks(writer, moment)->sql,
+					 (long long) (unit == DTK_EPOCH ? UNIX_EPOCH_JDATE * USECS_PER_DAY :
+													  USECS_PER_MINUTE));
+		result = ms_derive(moment, class,
+						   psprintf(class == CLASS_DOUBLE ? "(%s / 1e6)" :
+									is_date				  ? "(%s DIV 1000000)" :
+															"(%s * 0.000001)",
+									sql));
+		result->size = 1e12;
+		result->scale = is_date ? 0 : MAX_TIMESTAMP_PRECISION;
+		return result;
+	}
+
+	moment = ms_wall_clock(writer, moment, session_timezone);
+	sql = whole_field(writer, moment, unit);
+	if (sql == NULL)
+		return ms_refuse(writer, "%s of this unit has no exact equivalent",
+						 call->rewrite->name);
+	result = ms_derive(moment, class,
+					   class == CLASS_DOUBLE ? psprintf("(%s + 0e0)", sql) : sql);
+	result->size = 30000;
+	result->scale = 0;
+	return result;
+}
+
+static Fragment *
+write_date_cast(Writer *writer, const Call *call)
+{
+	Fragment *result = ms_truncate_moment(
+		writer, ms_wall_clock(writer, call->arg[0], session_timezone), DTK_DAY);
+
+	result->class = CLASS_DATE;
+	return result;
+}
+
+/* A cast between timestamp and timestamptz, or AT TIME ZONE. */
+static Fragment *
+write_zone_change(Writer *writer, const Call *call)
+{
+	Fragment *moment = call->arg[list_length(call->args) - 1];
+	const pg_tz *zone =
+		zone_argument(writer, call, list_length(call->args) == 2 ? 0 : 1);
+
+	return moment->class == CLASS_INSTANT ? ms_wall_clock(writer, moment, zone) :
+											ms_instant(writer, moment, zone);
+}
+
+static Fragment *
+add_usecs(Writer *writer, Fragment *moment, ValueClass class, int64 usecs)
+{
+	Fragment *result = ticks_fragment(
+		moment, class,
+		psprintf("(%s + " INT64_FORMAT ")", ms_in_ticks(writer, moment)->sql, usecs));
+
+	result->recent &= llabs(usecs) <= MAX_RECENT_SHIFT_DAYS * USECS_PER_DAY;
+	return result;
+}
+
+/* A moment plus or minus a constant: an interval, or for a date a number of days. */
+static Fragment *
+write_shift(Writer *writer, const Call *call)
+{
+	const Const *amount = ms_fixed_argument(writer, call, 1);
+	int sign = call->rewrite->name[0] == '-' ? -1 : 1;
+	ValueClass class = ms_value_class(call->type);
+	Fragment *moment = call->arg[0];
+	Interval span = {0};
+
+	if (amount == NULL)
+		return moment;
+	if (class == CLASS_DATE)
+		span.day = DatumGetInt32(amount->constvalue);
+	else
+		span = *DatumGetIntervalP(amount->constvalue);
+	if (span.month != 0 ||
+		fabs((double) span.day) + fabs((double) span.time / USECS_PER_DAY) >
+			MAX_SHIFT_DAYS)
+		return ms_refuse(writer, "a time is shifted by months or years");
+
+	/* The days of a timestamptz are those of the wall clock. */
+	if (class == CLASS_INSTANT && span.day != 0)
+	{
+		moment = add_usecs(writer, ms_wall_clock(writer, moment, session_timezone),
+						   CLASS_TIMESTAMP, (int64) sign * span.day * USECS_PER_DAY);
+		moment = ms_instant(writer, moment, session_timezone);
+		if (span.time == 0)
+			return moment;
+		span.day = 0;
+	}
+	return add_usecs(writer, moment, class,
+					 sign * (span.day * USECS_PER_DAY + span.time));
+}
+
+static Fragment *
+write_days_between(Writer *writer, const Call *call)
+{
+	Fragment *result = ms_fragment(
+		CLASS_INTEGER,
+		psprintf("((%s - %s) DIV " INT64_FORMAT ")",
+				 ms_sql(writer, ms_in_ticks(writer, call->arg[0])),
+				 ms_sql(writer, ms_in_ticks(writer, call->arg[1])), USECS_PER_DAY));
+
+	result->size = 1e7;
+	return result;
+}
+
+/*
+ * The moment that lies an integer's worth of seconds after a start.  Beyond
+ * about 4,000 years either way MySQL raises an error, as PostgreSQL would a
+ * little further on.
+ */
+static Fragment *
+add_seconds(Writer *writer, ValueClass class, int64 start, Expr *seconds)
+{
+	List *args;
+	const char *cast = ms_builtin_call(seconds, &args);
+	Fragment *count;
+	Fragment *result;
+
+	if (cast == NULL || strcmp(cast, "float8") != 0 ||
+		ms_value_class(exprType(linitial(args))) != CLASS_INTEGER)
+		return ms_refuse(writer, "a number of seconds is not an integer");
+	count = ms_write(writer, linitial(args));
+	result = ticks_fragment(
+		count, class,
+		psprintf("(%s * 67108864 DIV 67108864 * 1000000 + " INT64_FORMAT ")",
+				 count->sql, start));
+	result->recent = false;
+	return result;
+}
+
+static Fragment *
+write_to_timestamp(Writer *writer, const Call *call)
+{
+	return add_seconds(writer, CLASS_INSTANT, UNIX_EPOCH_JDATE * USECS_PER_DAY,
+					   linitial(call->args));
+}
+
+/* n * interval '1 second' has no SQL of its own; only write_addition() uses it. */
+static Fragment *
+write_seconds(Writer *writer, const Call *call)
+{
+	const Const *unit = ms_fixed_argument(writer, call, 1);
+	const Interval *span = unit != NULL ? DatumGetIntervalP(unit->constvalue) : NULL;
+
+	if (span == NULL || span->month != 0 || span->day != 0 ||
+		span->time != USECS_PER_SEC)
+		return ms_refuse(writer, "an interval is multiplied");
+	return ms_fragment(CLASS_OTHER, NULL);
+}
+
+/* Also timestamp 'epoch' + n * interval '1 second'. */
+static Fragment *
+write_addition(Writer *writer, const Call *call)
+{
+	const Fragment *start = call->arg[0];
+
+	if (call->arg[1]->class != CLASS_OTHER)
+		return write_shift(writer, call);
+	if (start->constant == NULL ||
+		ms_constant_ticks(start->constant) != UNIX_EPOCH_JDATE * USECS_PER_DAY)
+		return ms_refuse(writer, "seconds are added to another time than the epoch");
+	return add_seconds(writer, start->class, UNIX_EPOCH_JDATE * USECS_PER_DAY,
+					   linitial(lsecond_node(OpExpr, call->args)->args));
+}
+
+const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},
+										{"date_trunc", "tz", write_date_trunc},
+										{"date_trunc", "tzt", write_date_trunc},
+										{"extract", "td", write_extract},
+										{"extract", "ts", write_extract},
+										{"extract", "tz", write_extract},
+										{"date_part", "ts", write_extract},
+										{"date_part", "tz", write_extract},
+										{"date", "s", write_date_cast},
+										{"date", "z", write_date_cast},
+										{"timestamp", "d", ms_write_relabel},
+										{"timestamp", "z", write_zone_change},
+										{"timestamptz", "d", write_zone_change},
+										{"timestamptz", "s", write_zone_change},
+										{"timezone", "ts", write_zone_change},
+										{"timezone", "tz", write_zone_change},
+										{"to_timestamp", "f", write_to_timestamp},
+										{"*", "fv", write_seconds},
+										{"+", "sv", write_addition},
+										{"+", "zv", write_addition},
+										{"+", "dv", write_shift},
+										{"+", "di", write_shift},
+										{"-", "sv", write_shift},
+										{"-", "zv", write_shift},
+										{"-", "dv", write_shift},
+										{"-", "di", write_shift},
+										{"-", "dd", write_days_between},
+										{NULL}};

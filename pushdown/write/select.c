@@ -1,0 +1,357 @@
+/*
+ * select.c
+ *		Writes the clauses of a SELECT.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+
+#include "pushdown/write/select.h"
+
+/*
+ * PostgreSQL and MySQL put NULLs at opposite ends, and an index cannot serve
+ * ORDER BY x IS NULL, x.  So rows with and without a first key are asked for
+ * apart, and merged like those of two shards.
+ */
+typedef enum Part
+{
+	PART_ALL,
+	PART_VALUES,
+	PART_NULLS
+} Part;
+
+static void
+mark_nullable(Writer *writer, Node *from, bool nullable)
+{
+	if (IsA(from, RangeTblRef))
+		ms_writer_table(writer, ((RangeTblRef *) from)->rtindex)->nullable = nullable;
+	else
+	{
+		JoinExpr *join = castNode(JoinExpr, from);
+
+		mark_nullable(writer, join->larg, nullable);
+		mark_nullable(writer, join->rarg, nullable || join->jointype != JOIN_INNER);
+	}
+}
+
+void
+ms_writer_init(Writer *writer, const ShardQuery *query)
+{
+	*writer = (Writer){.ntables = list_length(query->tables)};
+	writer->tables = palloc(writer->ntables * sizeof(WriterTable));
+	foreach_ptr(QueryTable, table, query->tables)
+	{
+		int n = foreach_current_index(table);
+
+		writer->tables[n] =
+			(WriterTable){.varno = table->varno,
+						  .table = ms_logical_table(ms_routing_get(table->relid)),
+						  .shard = -1,
+						  .alias = writer->ntables > 1 ? psprintf("t%d.", n + 1) : "",
+						  .one_shard = table->reach != REACH_ALL};
+	}
+	mark_nullable(writer, query->from, false);
+}
+
+static const char *
+write_output(Writer *writer, Expr *expr, OutputForm *form)
+{
+	Fragment *value;
+
+	if (IsA(expr, Var))
+		return ms_fetch_column(writer, (Var *) expr, form);
+	value = ms_write(writer, expr);
+	*form = (OutputForm){.scale = value->scale, .ticks = value->ticks};
+	return ms_sql(writer, value);
+}
+
+/* Would reading the output give the very value that PostgreSQL computes? */
+static void
+check_output(Writer *writer, Expr *expr)
+{
+	const Fragment *value = IsA(expr, Var) ? NULL : ms_write(writer, expr);
+	OutputForm form;
+
+	if (value != NULL && value->scale_sql != NULL)
+		ms_refuse(writer, "a numeric's scale differs from row to row");
+	else if (value != NULL && strchr("?cx", value->class) != NULL)
+		ms_refuse(writer, "MySQL cannot compute a value of this type");
+	write_output(writer, expr, &form);
+}
+
+static const char *
+write_group_key(Writer *writer, Expr *expr)
+{
+	Fragment *value = ms_write(writer, expr);
+
+	if (IS_TEXT_CLASS(value->class))
+		ms_check_collation(writer, exprCollation((Node *) expr), false);
+	return ms_grouping_sql(writer, value);
+}
+
+static const char *
+sortable_sql(Writer *writer, const Fragment *value)
+{
+	if (value->class == CLASS_OTHER || value->class == CLASS_BITS)
+		ms_refuse(writer, "MySQL cannot order values of this type");
+	if ((IS_TEXT_CLASS(value->class) || value->class == CLASS_BYTES) &&
+		value->size >= REMOTE_SORT_LENGTH)
+		ms_refuse(writer, "MySQL orders strings by no more than %d bytes",
+				  REMOTE_SORT_LENGTH);
+	if (IS_TEXT_CLASS(value->class))
+		return ms_text_bytes(writer, value);
+	if (value->column != NULL && value->valid == NULL && value->class != CLASS_UUID)
+		return value->column;
+	return ms_sql(writer, value);
+}
+
+static void
+try_usage(Writer *writer, Usage usage, Expr *expr)
+{
+	switch (usage)
+	{
+		case USE_FILTER:
+			ms_write_filter(writer, list_make1(expr));
+			break;
+		case USE_GROUP_KEY:
+			write_group_key(writer, expr);
+			check_output(writer, expr);
+			break;
+		case USE_OUTPUT:
+			check_output(writer, expr);
+			break;
+		case USE_BUCKET:
+			ms_write_bucket(writer, expr);
+			check_output(writer, ms_bucket_argument(expr));
+			break;
+		case USE_ORDER:
+			sortable_sql(writer, ms_write(writer, expr));
+			if (OidIsValid(exprCollation((Node *) expr)))
+				ms_check_collation(writer, exprCollation((Node *) expr), true);
+			break;
+	}
+}
+
+const char *
+ms_refusal(const ShardQuery *query, Usage usage, Expr *expr)
+{
+	Writer writer;
+
+	ms_writer_init(&writer, query);
+	writer.planning = true;
+	do
+		try_usage(&writer, usage, expr);
+	while (writer.refusal == NULL && ++writer.variant < writer.nvariants);
+	return writer.refusal;
+}
+
+static void
+append_list(StringInfo sql, const char *keyword, List *items, const char *separator)
+{
+	foreach_ptr(char, item, items)
+	{
+		appendStringInfoString(sql,
+							   foreach_current_index(item) == 0 ? keyword : separator);
+		appendStringInfoString(sql, item);
+	}
+}
+
+static List *
+add_item(List *items, const char *item)
+{
+	return lappend(items, unconstify(char *, item));
+}
+
+static List *
+add_filter(Writer *writer, List *items, List *conditions)
+{
+	return conditions == NIL ? items :
+							   add_item(items, ms_write_filter(writer, conditions));
+}
+
+/* A semi or anti join becomes a filter, which is added to *filters. */
+static const char *
+write_from(Writer *writer, Node *from, List **filters)
+{
+	List *on = NIL;
+	JoinExpr *join;
+	const char *left;
+	const char *right;
+	StringInfoData sql;
+
+	if (IsA(from, RangeTblRef))
+	{
+		int n = (int) (ms_writer_table(writer, ((RangeTblRef *) from)->rtindex) -
+					   writer->tables);
+
+		return psprintf(writer->ntables > 1 ? "%c%c t%d" : "%c%c", TABLE_MARK, 'A' + n,
+						n + 1);
+	}
+
+	join = castNode(JoinExpr, from);
+	left = write_from(writer, join->larg, filters);
+	right = write_from(writer, join->rarg, &on);
+	on = add_item(on, ms_write_filter(writer, (List *) join->quals));
+
+	initStringInfo(&sql);
+	if (join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI)
+	{
+		appendStringInfo(&sql, "%sEXISTS (SELECT 1 FROM %s",
+						 join->jointype == JOIN_ANTI ? "NOT " : "", right);
+		append_list(&sql, " WHERE ", on, " AND ");
+		*filters = add_item(*filters, psprintf("%s)", sql.data));
+		return left;
+	}
+
+	appendStringInfo(&sql,
+					 IsA(join->rarg, JoinExpr) ? "%s %sJOIN (%s)" : "%s %sJOIN %s",
+					 left, join->jointype == JOIN_LEFT ? "LEFT " : "", right);
+	append_list(&sql, " ON ", on, " AND ");
+	return sql.data;
+}
+
+static List *
+write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
+{
+	List *items = NIL;
+
+	foreach_ptr(Expr, key, query->group_keys)
+	{
+		const char *item = write_group_key(writer, key);
+
+		/* By position, MySQL computes an expression once. */
+		foreach_ptr(char, output, outputs)
+		{
+			if (!IsA(key, Var) && strcmp(output, item) == 0)
+				item = psprintf("%d", foreach_current_index(output) + 1);
+		}
+		items = add_item(items, item);
+	}
+	foreach_ptr(Expr, bucket, query->buckets)
+		items = add_item(items, ms_write_bucket(writer, bucket));
+	return items;
+}
+
+/* Do the conditions pass only rows in which the column has a value? */
+static bool
+rejects_null(List *conditions, const Var *var)
+{
+	foreach_ptr(Node, condition, conditions)
+	{
+		List *operands = NIL;
+
+		if (IsA(condition, OpExpr))
+			operands = ((OpExpr *) condition)->args;
+		else if (IsA(condition, RowCompareExpr))
+			operands = list_make1(linitial(((RowCompareExpr *) condition)->largs));
+		else if (IsA(condition, NullTest) &&
+				 ((NullTest *) condition)->nulltesttype == IS_NOT_NULL)
+			operands = list_make1(((NullTest *) condition)->arg);
+		else if (is_andclause(condition) &&
+				 rejects_null(((BoolExpr *) condition)->args, var))
+			return true;
+
+		foreach_ptr(Node, operand, operands)
+		{
+			if (equal(strip_implicit_coercions(operand), var))
+				return true;
+		}
+	}
+	return false;
+}
+
+static Fragment *
+write_sort_key(Writer *writer, const ShardQuery *query, const SortKey *key,
+			   bool has_value)
+{
+	Fragment *value = ms_write(writer, list_nth(query->outputs, key->output));
+
+	if (value->var != NULL &&
+		(has_value || rejects_null(query->conditions, value->var)))
+	{
+		value->not_null = true;
+		value->valid = NULL;
+	}
+	return value;
+}
+
+static bool
+misplaces_nulls(const Fragment *value, const SortKey *key)
+{
+	return !value->not_null && key->nulls_first == key->descending;
+}
+
+static List *
+write_order(Writer *writer, const ShardQuery *query, Part part)
+{
+	List *items = NIL;
+
+	foreach_ptr(SortKey, key, query->order)
+	{
+		bool first = foreach_current_index(key) == 0;
+		Fragment *value =
+			write_sort_key(writer, query, key, first && part == PART_VALUES);
+
+		if (first && part == PART_NULLS)
+			continue;
+		if (misplaces_nulls(value, key))
+			items = add_item(items, psprintf("%s%s", ms_null_test(value),
+											 key->nulls_first ? " DESC" : ""));
+		items = add_item(items, psprintf("%s%s", sortable_sql(writer, value),
+										 key->descending ? " DESC" : ""));
+	}
+
+	/* Or else MariaDB sorts the groups. */
+	return items == NIL && (query->group_keys != NIL || query->buckets != NIL) ?
+			   list_make1("NULL") :
+			   items;
+}
+
+static Select *
+write_select(Writer *writer, const ShardQuery *query, Part part,
+			 const char *part_filter)
+{
+	Select *select = palloc(sizeof(Select));
+	List *outputs = NIL;
+	List *filters = add_filter(writer, NIL, query->conditions);
+	StringInfoData sql;
+
+	select->forms = palloc(list_length(query->outputs) * sizeof(OutputForm));
+	foreach_ptr(Expr, output, query->outputs)
+		outputs = add_item(outputs,
+						   write_output(writer, output,
+										&select->forms[foreach_current_index(output)]));
+
+	initStringInfo(&sql);
+	append_list(&sql, "SELECT ", outputs != NIL ? outputs : list_make1("1"), ", ");
+	appendStringInfo(&sql, " FROM %s", write_from(writer, query->from, &filters));
+	append_list(&sql, " WHERE ",
+				part_filter != NULL ? add_item(filters, part_filter) : filters,
+				" AND ");
+	append_list(&sql, " GROUP BY ", write_grouping(writer, query, outputs), ", ");
+	append_list(&sql, " HAVING ", add_filter(writer, NIL, query->having), " AND ");
+	append_list(&sql, " ORDER BY ", write_order(writer, query, part), ", ");
+
+	select->sql = sql.data;
+	return select;
+}
+
+List *
+ms_write_selects(Writer *writer, const ShardQuery *query)
+{
+	const SortKey *key =
+		query->order != NIL && !query->grouped ? linitial(query->order) : NULL;
+	const Fragment *value =
+		key != NULL ? write_sort_key(writer, query, key, false) : NULL;
+	Select *values;
+
+	if (value == NULL || value->column == NULL || !value->source->indexed ||
+		(value->valid == NULL && !misplaces_nulls(value, key)) ||
+		(IS_TEXT_CLASS(value->class) && !ms_collates_exactly(value->source)))
+		return list_make1(write_select(writer, query, PART_ALL, NULL));
+
+	values = write_select(writer, query, PART_VALUES,
+						  psprintf("NOT %s", ms_null_test(value)));
+	return list_make2(values,
+					  write_select(writer, query, PART_NULLS, ms_null_test(value)));
+}
