@@ -10,6 +10,7 @@
 
 #include "fdw/remote/remote.h"
 #include "fdw/scan/scan.h"
+#include "fdw/statistics/analyze.h"
 #include "pushdown/planner.h"
 #include "routing/routing.h"
 
@@ -42,6 +43,7 @@ ms_handler(PG_FUNCTION_ARGS)
 	routine->ReScanForeignScan = ms_rescan;
 	routine->EndForeignScan = ms_end_scan;
 	routine->ExplainForeignScan = ms_explain_scan;
+	routine->AnalyzeForeignTable = ms_analyze_table;
 
 	PG_RETURN_POINTER(routine);
 }

@@ -47,6 +47,7 @@ typedef struct ShardQuery
 	List *tables; /* QueryTables */
 	Node *from;	  /* a RangeTblRef, or a JoinExpr whose quals are a List */
 	List *conditions;
+	double sample; /* for ANALYZE, not in plans: the chance of each row; 0 for all */
 
 	/* The first nreturned outputs fill the scan's tuple; the merge needs the rest. */
 	List *outputs;

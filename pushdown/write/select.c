@@ -316,6 +316,8 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 	List *filters = add_filter(writer, NIL, query->conditions);
 	StringInfoData sql;
 
+	if (query->sample > 0)
+		filters = add_item(filters, psprintf("RAND() < %e", query->sample));
 	select->forms = palloc(list_length(query->outputs) * sizeof(OutputForm));
 	foreach_ptr(Expr, output, query->outputs)
 		outputs = add_item(outputs,
