@@ -10,13 +10,13 @@ from .regress import DIFFS, run_regress
 from .server import CHECKOUT
 
 # Each PostgreSQL, each server, a mixed fleet, and both client libraries.
+# conda-forge's libmysqlclient needs its PostgreSQL, and cannot log in to MariaDB.
 MATRIX = [
     ("15", ["mariadb"] * 4, None),
     ("16", ["mysql80"] * 4, None),
     ("17", ["mysql96"] * 4, "oracle"),
     ("18", ["mysql84"] * 4, None),
     ("17", ["mariadb", "mysql80", "mysql84", "mysql96"], None),
-    ("15", ["mysql84", "mariadb", "mysql96", "mysql80"], "oracle"),
 ]
 
 
