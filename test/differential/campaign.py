@@ -51,10 +51,8 @@ class Campaign:
     ) -> None:
         with ExitStack() as stack:
             self.world = World(self.cluster, seed, stack)
-            self.copy = Side(self.cluster, "copy")
-            stack.callback(self.copy.close)
-            self.sharded = Side(self.cluster, "sharded")
-            stack.callback(self.sharded.close)
+            self.copy = Side(self.world, "copy")
+            self.sharded = Side(self.world, "sharded")
             for number in numbers:
                 self._try(number)
             then()
@@ -125,8 +123,7 @@ class Campaign:
                 tried[text] = len(tried) < TRIES and fails(candidate)
             return tried[text]
 
-        # Each crash restarts the server, and each timeout takes long.
-        reducible = verdict not in ["error crash", "error 57014"]
+        reducible = verdict != "error 57014"  # each timeout takes long
         if reducible:
             query = self._make(Dice(simplify(record, still_fails, 20 * TRIES)))
         kind = report.signature(world, query, verdict, actual)

@@ -6,10 +6,8 @@ from decimal import Decimal
 
 from psycopg.pq import DiagnosticField, ExecStatus
 
-from harness import Cluster
-
 from .queries import Query
-from .world import DATABASE
+from .world import World
 
 AGREED = "agreed"
 UNDECIDED = "undecided"  # an error on one side that the order of evaluation explains
@@ -34,27 +32,19 @@ class Outcome:
 class Side:
     """A session that sees either the sharded tables or their copies."""
 
-    def __init__(self, cluster: Cluster, schema: str) -> None:
-        self._postgres = cluster.postgres
+    def __init__(self, world: World, schema: str) -> None:
+        self._world = world
         self._options = f"-c search_path={schema},public -c statement_timeout=30s"
-        self._options += " -c jit=off"
-        self._connect()
-
-    def _connect(self) -> None:
-        self._postgres.wait_until_ready()
-        self._connection = self._postgres.connect(DATABASE, options=self._options)
-
-    def close(self) -> None:
-        self._connection.close()
 
     def run(self, sql: str) -> Outcome:
         """Values come as PostgreSQL prints them."""
-        result = self._connection.pgconn.exec_(sql.encode())
+        connection = self._world.session(self._options)
+        result = connection.pgconn.exec_(sql.encode())
         if result.status == ExecStatus.FATAL_ERROR:
             sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b"crash"
             message = result.error_message.decode(errors="replace").strip()
-            if self._connection.closed:
-                self._connect()
+            if connection.closed:
+                self._world.recover()
             return Outcome([], sqlstate.decode(), message)
         columns = range(result.nfields)
         return Outcome(

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from harness import Cluster, MySQL
+from harness.postgres import Connection
 
 from .datatypes import MARIADB_NAMES, quote
 from .schema import Column, Row, Table, make_tables
@@ -57,7 +58,8 @@ class World:
         stack.enter_context(cluster.tidy_shards())
         cluster.postgres.create_database(DATABASE)
         stack.callback(cluster.postgres.drop_database, DATABASE)
-        self.postgres = stack.enter_context(cluster.postgres.connect(DATABASE))
+        self._sessions: dict[str, Connection] = {}
+        stack.callback(self._close_sessions)
         self.postgres.execute(
             "CREATE SCHEMA sharded; CREATE SCHEMA copy; CREATE DOMAIN amount AS int"
         )
@@ -76,6 +78,28 @@ class World:
         if source.random() < 0.5:
             for server in cluster.mysql:
                 stack.enter_context(self._hostile_settings(server))
+
+    @property
+    def postgres(self) -> Connection:
+        return self.session("")
+
+    def session(self, options: str) -> Connection:
+        """The one connection with these options."""
+        if options not in self._sessions:
+            self._sessions[options] = self.cluster.postgres.connect(
+                DATABASE, options=f"-c jit=off {options}"
+            )
+        return self._sessions[options]
+
+    def recover(self) -> None:
+        """Carry on after a backend has crashed and taken the others along."""
+        self._close_sessions()
+        self.cluster.postgres.kill()
+        self.cluster.postgres.start()
+
+    def _close_sessions(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].close()
 
     def fill(self, table: Table, rows: list[Row]) -> None:
         """Make these the table's rows, on both sides."""
