@@ -64,3 +64,26 @@ def relay(pg):
             return relay
 
         yield relay
+
+
+@pytest.fixture
+def create_table(pg, shop):
+    """Makes a table in shop whose rows are placed by their first column, id, mod 4."""
+
+    def create_table(name, mysql_columns, postgres_columns, rows=()):
+        for shard in shop:
+            with shard.connect(sql_mode="ALLOW_INVALID_DATES") as connection:
+                cursor = connection.cursor()
+                cursor.execute(f"CREATE TABLE {name} ({mysql_columns})")
+                if own := [row for row in rows if row[0] % 4 == shard.db_index]:
+                    marks = ", ".join(["%s"] * len(own[0]))
+                    cursor.executemany(f"INSERT INTO {name} VALUES ({marks})", own)
+        pg.execute(
+            f"CREATE FOREIGN TABLE {name} ({postgres_columns}) SERVER shop"
+            " OPTIONS (db_key 'id', db_algorithm 'mod', db_count '4');"
+            "INSERT INTO mysql_shard.routing_rule"
+            " (logical_table, db_index, period_start, period_end, table_name)"
+            f" SELECT '{name}', n, 0, 0, '{name}' FROM generate_series(0, 3) n"
+        )
+
+    return create_table

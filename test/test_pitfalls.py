@@ -1,0 +1,297 @@
+"""Reads that wrappers and sharding proxies are known to get wrong."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta, timezone
+
+import psycopg
+import pytest
+
+from harness import USER
+
+
+@pytest.fixture
+def values(create_table):
+    """Makes t(id, v), with neighbouring values on different shards."""
+
+    def values(mysql_type, postgres_type, *values):
+        create_table(
+            "t",
+            f"id bigint PRIMARY KEY, v {mysql_type}, KEY (v)",
+            f"id bigint NOT NULL, v {postgres_type}",
+            list(enumerate(values)),
+        )
+
+    return values
+
+
+@pytest.fixture
+def numbers(values, shop):
+    """t holds 100,000 rows in which v is id."""
+    values("int", "int")
+    for shard in shop:
+        shard.sql(
+            "INSERT INTO t WITH RECURSIVE n (i) AS"
+            " (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 249)"
+            f" SELECT x, x FROM (SELECT (a.i * 100 + b.i) * 4 + {shard.db_index} AS x"
+            " FROM n a, n b WHERE b.i < 100) s; ANALYZE TABLE t"
+        )
+
+
+def rows(pg, query):
+    return pg.execute(query).fetchall()
+
+
+def column(pg, query):
+    return [value for value, in rows(pg, query)]
+
+
+def traffic(pg, relays, query):
+    """The rows of a query, and the bytes that each shard sent for its second run."""
+    rows(pg, query)
+    for relay in relays:
+        relay.reset()
+    return rows(pg, query), [relay.bytes_down for relay in relays]
+
+
+@pytest.fixture
+def relays(shop, relay):
+    return [relay(shard) for shard in shop]
+
+
+def connections(shop, condition="TRUE"):
+    count = (
+        "SELECT count(*) FROM information_schema.processlist"
+        f" WHERE user = '{USER}' AND {condition}"
+    )
+    return sum(server.sql(count)[0][0] for server in {shard.server for shard in shop})
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+# Values
+
+
+def test_zero_byte_does_not_cut_text(pg, values):
+    values("varchar(9)", "text", "a\0b")
+    with pytest.raises(psycopg.DataError):
+        rows(pg, "SELECT v FROM t")
+    pg.execute("ALTER FOREIGN TABLE t ALTER v TYPE bytea")
+    assert column(pg, "SELECT v FROM t") == [b"a\0b"]
+
+
+def test_zero_and_partial_dates_are_null_everywhere(pg, values):
+    day = date(2025, 5, 5)
+    values("date NOT NULL", "date", "0000-00-00", "2025-00-15", day)
+    assert column(pg, "SELECT v FROM t ORDER BY v") == [day, None, None]
+    assert column(pg, "SELECT id FROM t WHERE v IS NULL ORDER BY id") == [0, 1]
+    assert column(pg, "SELECT id FROM t WHERE v < '2026-01-01'") == [2]
+    assert rows(pg, "SELECT min(v), count(v) FROM t") == [(day, 1)]
+
+
+@pytest.mark.parametrize("charset, text", [("utf8mb4", "🚚文"), ("latin1", "ñ€")])
+def test_characters_arrive_intact(pg, values, charset, text):
+    values(f"varchar(9) CHARACTER SET {charset}", "text", text, "??")
+    assert column(pg, f"SELECT v FROM t WHERE v = '{text}'") == [text]
+
+
+@pytest.mark.parametrize("declared, shown", [("boolean", "true"), ("bit(1)", "1")])
+def test_single_bit(pg, values, declared, shown):
+    values("bit(1)", declared, 0, 1)
+    assert column(pg, "SELECT v::text FROM t WHERE id = 1") == [shown]
+
+
+def test_every_nonzero_flag_is_true(pg, values):
+    values("tinyint(1)", "boolean", 0, 1, 2)
+    for test in ["v", "v = true"]:
+        assert column(pg, f"SELECT id FROM t WHERE {test} ORDER BY id") == [1, 2]
+    grouped = rows(pg, "SELECT v, count(*) FROM t GROUP BY v ORDER BY v")
+    assert grouped == [(False, 1), (True, 2)]
+
+
+def test_instants_ignore_both_servers_zones(pg, shop, values):
+    values("timestamp NULL", "timestamptz", "2025-06-01 03:59:59", "2025-06-01 04:00")
+    shop[1].sql("SET GLOBAL time_zone = '+08:00'")
+    try:
+        pg.execute("SET TimeZone = 'America/New_York'")
+        for midnight in ["date '2025-06-01'", "timestamp '2025-06-01 00:00'"]:
+            assert column(pg, f"SELECT v FROM t WHERE v >= {midnight}") == [
+                datetime(2025, 6, 1, 4, tzinfo=timezone.utc)
+            ]
+    finally:
+        shop[1].sql("SET GLOBAL time_zone = '+00:00'")
+
+
+# Collations
+
+
+def test_merge_join_gets_rows_in_postgresql_order(pg, values):
+    values("varchar(9)", "text", *"aaaaBBBBcccc")
+    pg.execute("CREATE TABLE l AS SELECT unnest('{a,B,c}'::text[]) AS v")
+    pg.execute("SET enable_hashjoin = off; SET enable_nestloop = off")
+    query = "SELECT v FROM t JOIN l USING (v) ORDER BY v"
+    assert "Merge Join" in str(rows(pg, f"EXPLAIN {query}"))
+    assert column(pg, query) == list("BBBBaaaacccc")
+
+
+@pytest.mark.parametrize("collation, twin", [("general_ci", "X"), ("bin", "x ")])
+def test_values_that_mysql_confuses_stay_apart(pg, values, collation, twin):
+    values(f"varchar(9) COLLATE utf8mb4_{collation}", "text", *["x"] * 4, twin)
+    assert column(pg, "SELECT v FROM t WHERE v <> 'x'") == [twin]
+    assert column(pg, "SELECT v FROM t WHERE v = 'x'") == ["x"] * 4
+    assert sorted(column(pg, "SELECT DISTINCT v FROM t")) == sorted(["x", twin])
+    pg.execute("SET enable_hashagg = off")
+    grouped = rows(pg, "SELECT v, count(*) FROM t GROUP BY v ORDER BY v")
+    assert grouped == sorted([("x", 4), (twin, 1)])
+
+
+# Merging
+
+
+def test_aggregates_over_groups_that_span_shards(pg, create_table):
+    columns = "id bigint, g varchar(1), x int"
+    data = [(0, "p", 10), (4, "q", 9), (1, "r", 10), (5, "q", 9), (9, "q", 2)]
+    create_table("t", columns, columns, data)
+    assert rows(pg, "SELECT count(*), count(DISTINCT x) FROM t") == [(5, 3)]
+    assert column(pg, "SELECT count(DISTINCT x) FROM t GROUP BY g ORDER BY g") == [
+        1,
+        2,
+        1,
+    ]
+    assert column(pg, "SELECT coalesce(sum(x), 0) / 20 FROM t") == [2]
+    top = "SELECT g, sum(x) FROM t WHERE x > 2 GROUP BY g ORDER BY 2 DESC LIMIT 1"
+    assert rows(pg, top) == [("q", 18)]
+
+
+def test_outer_join_with_a_filter_on_its_key(pg, create_table):
+    create_table("parent", "id bigint", "id bigint", [(4,), (5,)])
+    create_table("child", "id bigint, n int", "id bigint, n int", [(4, 1), (4, 2)])
+    query = "SELECT n FROM parent p LEFT JOIN child c ON c.id = p.id WHERE p.id = {}"
+    assert sorted(column(pg, query.format(4))) == [1, 2]
+    assert column(pg, query.format(5)) == [None]
+
+
+# What crosses the network
+
+
+def test_subquery_result_prunes(pg, values, relays):
+    values("int", "int", *range(9))
+    found, sent = traffic(pg, relays, "SELECT v FROM t WHERE id = (SELECT 7)")
+    assert found == [(7,)]
+    assert sent[:3] == [0, 0, 0]
+
+
+def test_generic_plan_prunes(pg, values, relays):
+    values("int", "int", *range(9))
+    pg.execute("SET plan_cache_mode = force_generic_plan")
+    pg.execute("PREPARE q AS SELECT v FROM t WHERE id = $1")
+    for n in range(9):
+        found, sent = traffic(pg, relays, f"EXECUTE q({n})")
+        assert found == [(n,)]
+        assert [size > 0 for size in sent] == [i == n % 4 for i in range(4)]
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        "now() - interval '100 years'",
+        "timestamptz '2000-01-02' - interval '1 day'",
+        "date '2000-01-01'",
+    ],
+)
+def test_computed_time_bound_is_pushed(pg, values, relays, bound):
+    old = [datetime(1900, 1, 1) + timedelta(hours=n) for n in range(4000)]
+    values("datetime", "timestamptz", datetime(2000, 1, 1), *old)
+    found, sent = traffic(pg, relays, f"SELECT id FROM t WHERE v >= {bound} LIMIT 100")
+    assert found == [(0,)]
+    assert sum(sent) < 5000
+
+
+def test_one_sided_ranges_past_the_last_month(pg, values):
+    last = datetime(2025, 4, 30, 12)
+    values("datetime", "timestamp", *(datetime(2025, n, 1) for n in (1, 2, 3)), last)
+    pg.execute(
+        "DELETE FROM mysql_shard.routing_rule;"
+        "ALTER FOREIGN TABLE t OPTIONS (DROP db_key, DROP db_algorithm, DROP db_count,"
+        " ADD table_key 'v', ADD table_algorithm 'month');"
+        "INSERT INTO mysql_shard.routing_rule"
+        " (logical_table, db_index, period_start, period_end, table_name)"
+        " SELECT 't', n, 202501 + n, 202501 + n, 't' FROM generate_series(0, 3) n"
+    )
+    assert column(pg, "SELECT v FROM t WHERE v < '2024-12-01'") == []
+    assert column(pg, "SELECT v FROM t WHERE v > '2025-04-30'") == [last]
+
+
+def test_negative_key_of_any_integer_type(pg, create_table):
+    create_table("t", "id bigint", "id bigint", [(-1,)])
+    for literal in ["(-1)::int2", "-1", "(-1)::int8", "-1.0"]:
+        assert column(pg, f"SELECT id FROM t WHERE id = {literal}") == [-1]
+
+
+# Connections
+
+
+def test_cut_stream_fails_the_copy(pg, numbers, relays):
+    relays[2].cut_after = 100000
+    with pytest.raises(psycopg.OperationalError, match="shop_2"):
+        pg.execute("CREATE TABLE backup AS SELECT * FROM t")
+    assert pg.execute("CREATE TABLE backup AS SELECT * FROM t").rowcount == 100000
+
+
+def test_dead_connection_is_replaced_only_outside_a_snapshot(pg, values, relays):
+    values("int", "int", *range(4))
+    assert column(pg, "SELECT sum(v) FROM t") == [6]
+    relays[1].cut()
+    pg.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert column(pg, "SELECT sum(v) FROM t") == [6]
+    relays[1].cut()
+    with pytest.raises(psycopg.OperationalError, match="shop_1"):
+        rows(pg, "SELECT sum(v) FROM t")
+
+
+def test_timeout_leaves_nothing_running(pg, shop, values):
+    values("int", "int", *range(4))
+    for shard in shop:
+        shard.sql(
+            "RENAME TABLE t TO base;"
+            "CREATE VIEW t AS SELECT id, v + sleep(60) AS v FROM base"
+        )
+    pg.execute("SET statement_timeout = '500ms'")
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        rows(pg, "SELECT v FROM t")
+    eventually(lambda: connections(shop, "command = 'Query'") == 0)
+
+
+def test_streams_ended_by_limit_free_their_connections(pg, shop, numbers):
+    # The filter stays in PostgreSQL, so the shards cannot be told the limit.
+    query = "SELECT id FROM t WHERE random() >= 0 ORDER BY id LIMIT 5"
+    assert column(pg, query) == list(range(5))
+    before = connections(shop)
+    for _ in range(10):
+        assert column(pg, query) == list(range(5))
+    eventually(lambda: connections(shop) <= max(before, len(shop)))
+    eventually(lambda: connections(shop, "command = 'Query'") == 0)
+
+
+def test_many_tables_share_one_connection_a_host(pg, connect, shop):
+    for shard in shop:
+        shard.sql(
+            "CREATE TABLE base (id bigint); INSERT INTO base VALUES (1);"
+            + "".join(f"CREATE VIEW t_{n} AS SELECT id FROM base;" for n in range(64))
+        )
+    pg.execute(
+        "ALTER SERVER shop OPTIONS (ADD max_connections '1');"
+        "CREATE FOREIGN TABLE t (id bigint, p int) SERVER shop OPTIONS (table_key 'p');"
+        "INSERT INTO mysql_shard.routing_rule"
+        " (logical_table, db_index, period_start, period_end, table_name)"
+        " SELECT 't', n / 64, n, n, 't_' || n % 64 FROM generate_series(0, 255) n"
+    )
+    sessions = [connect(options="-c statement_timeout=60s") for _ in range(2)]
+    with ThreadPoolExecutor() as pool:
+        sums = pool.map(lambda x: column(x, "SELECT sum(id) FROM t"), sessions)
+        assert list(sums) == [[256], [256]]
