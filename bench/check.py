@@ -37,7 +37,7 @@ class Checker:
     def expect(self, query: Query, samples: Sequence[Sample]) -> list[Answer]:
         """A query that has parameters is checked with several samples."""
         answers = []
-        for sample in samples[: 3 if "{" in query.sql else 1]:
+        for sample in samples[: 3 if query.parameters else 1]:
             if query.finish:
                 self.direct.run(query, [sample], "simple", self.file)
                 lines = self._finish(query)

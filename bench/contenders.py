@@ -1,6 +1,5 @@
 """Hand-written SQL, and the two wrappers that PostgreSQL can read the shards with."""
 
-import re
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -142,7 +141,7 @@ class Wrapper(ClientContender):
         if query.export and interface != "cursor":
             interface = "copy"
         if interface == "prepared":
-            names = list(dict.fromkeys(re.findall(r"{(\w+)}", query.sql)))
+            names = query.parameters
             sql = query.sql.format(**{n: f"${i + 1}" for i, n in enumerate(names)})
             runs = [[sql, *(str(s.values[n]) for n in names)] for s in samples]
         else:

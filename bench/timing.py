@@ -62,6 +62,8 @@ class Entry:
                 for answer in answers
             ]
             self.estimate = min(run.milliseconds for run in runs)
+            if self.estimate < TURN_MILLISECONDS and self.query.parameters:
+                self.run(len(self.samples))  # the first visit to a table costs more
             if self.estimate < self.contender.options.budget * 1000:
                 self.contender.warm_up(self.query, self.samples)
 

@@ -1,6 +1,7 @@
 """The terms in which a data set and its queries are described."""
 
 import random
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -72,6 +73,10 @@ class Query:
     target: float | None = None
     direct: bool = True
     export: bool = False
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"{(\w+)}", self.sql)))
 
 
 @dataclass
