@@ -73,6 +73,10 @@ class Fleet:
         # Where contenders find the shards.
         self.ports = [r.port for r in self.relays] or [s.port for s in self.shards]
 
+    def __str__(self) -> str:
+        delay = f" with {self.options.delay:g} ms added to each round trip"
+        return self.options.shards + (delay if self.relays else "")
+
     def load(self, dataset: Dataset) -> None:
         """Generate a data set on the servers that lack it."""
         missing = [

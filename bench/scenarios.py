@@ -108,9 +108,7 @@ def time_queries(fleet: Fleet, dataset: Dataset) -> Iterator[Figures]:
     queries = chosen_queries(fleet, dataset)
     with arena(fleet, dataset) as ready:
         for interface in options.interface:
-            title = f"{dataset.describe()} on {options.shards}, {interface} interface"
-            if options.delay:
-                title += f", {options.delay:g} ms added to each round trip"
+            title = f"{dataset.describe()} on {fleet}, {interface} interface"
             times = ready.figures(title, "median ms", "ours / direct")
             trips = ready.figures(
                 title, "round trips to the busiest shard, and to all together", ""
@@ -162,7 +160,7 @@ def tables(fleet: Fleet) -> Iterator[Figures]:
     with ExitStack() as stack:
         arenas = [stack.enter_context(arena(fleet, d, ["ours"])) for d in datasets]
         for interface in options.interface:
-            title = f"Pruned queries on {options.shards}, {interface} interface"
+            title = f"Pruned queries on {fleet}, {interface} interface"
             figures = Figures(title, "median ms", columns, f"slowest / {columns[0]}")
             for query in chosen_queries(fleet, datasets[0]):
                 entries = [e for a in arenas for e in a.entries(query, interface)]
@@ -202,7 +200,7 @@ def memory(fleet: Fleet) -> Iterator[Figures]:
         replace(EXPORT, name="merge", title="Ordered merge", sql=ordered),
     ]
     with arena(fleet, dataset, ["ours", "mysql_fdw"]) as ready:
-        title = f"Backend memory for {dataset.describe()} on {fleet.options.shards}"
+        title = f"Backend memory for {dataset.describe()} on {fleet}"
         figures = ready.figures(title, "MB of growth", "ours / 64 MB")
         for query in queries:
             row = Row(query.name, query.title, {})
@@ -245,7 +243,7 @@ def pgbench(fleet: Fleet) -> Iterator[Figures]:
         tempfile.NamedTemporaryFile("w") as script,
     ):
         print(pgbench_script(ready.samples), file=script, flush=True)
-        title = f"pgbench, {options.clients} clients, point queries on {options.shards}"
+        title = f"pgbench, {options.clients} clients, point queries on {fleet}"
         figures = ready.figures(title, "median queries/s", "ours / mysql_fdw")
         for mode in ["simple", "prepared"]:
             entries = ready.entries(POINT, mode)
