@@ -170,9 +170,10 @@ class World:
         assert table.layout
         if not table.layout.keys:
             return physical_tables(table)
-        keys = [row[key].text for key in table.layout.keys]
-        if None in keys:
-            return [self._random.choice(physical_tables(table))]
+        # A NULL key says nothing about where its row is, but the other key still does.
+        anywhere = str(self._random.randrange(100))
+        texts = [row[key].text for key in table.layout.keys]
+        keys = [anywhere if text is None else text for text in texts]
         arguments = ", ".join(map(quote, [f"sharded.{table.name}", *keys]))
         route = f"SELECT db_index, table_name FROM mysql_shard.route({arguments})"
         [(db_index, name)] = self.postgres.execute(route).fetchall()
