@@ -24,7 +24,7 @@
 	"autocommit = 1, completion_type = 0, "                                            \
 	"sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, "                  \
 	"sql_big_selects = 1, sql_safe_updates = 0, sql_buffer_result = 0, "               \
-	"sql_notes = 0, group_concat_max_len = 4294967295"
+	"sql_notes = 0, group_concat_max_len = 1073741824"
 
 /* Long IN lists are to be read through their index. */
 #define MARIADB_SETTINGS                                                               \
