@@ -48,8 +48,8 @@ ms_batch_add(RemoteBatch *batch, const ShardDb *db, const char *table_name,
 			 const char *sql)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
-	Statement *previous = batch->statements ? llast(batch->statements) : NULL;
-	Statement *statement = palloc0(sizeof(Statement));
+	RemoteStatement *previous = batch->statements ? llast(batch->statements) : NULL;
+	RemoteStatement *statement = palloc0(sizeof(RemoteStatement));
 
 	statement->result.db = db;
 	statement->result.table_name = table_name;
@@ -68,10 +68,10 @@ is_under_way(const Request *request)
 	return request->unfinished > 0 && request->failure.kind == FAILURE_NONE;
 }
 
-static Statement *
+static RemoteStatement *
 first_unfinished(const RemoteBatch *batch, const Request *request)
 {
-	foreach_ptr(Statement, statement, batch->statements)
+	foreach_ptr(RemoteStatement, statement, batch->statements)
 	{
 		if (statement->request == request && statement->state != STATEMENT_ENDED)
 			return statement;
@@ -82,7 +82,7 @@ first_unfinished(const RemoteBatch *batch, const Request *request)
 static void
 raise_failure(const RemoteBatch *batch, const Request *request)
 {
-	Statement *statement =
+	RemoteStatement *statement =
 		request->culprit ? request->culprit : first_unfinished(batch, request);
 
 	statement->stats->errors++;
@@ -108,7 +108,7 @@ handle_failures(RemoteBatch *batch)
 			continue;
 		if (!request->may_fail)
 			raise_failure(batch, request);
-		foreach_ptr(Statement, statement, batch->statements)
+		foreach_ptr(RemoteStatement, statement, batch->statements)
 		{
 			if (statement->request == request && statement->state != STATEMENT_ENDED)
 				ms_statement_fail(statement, &request->failure);
@@ -144,7 +144,7 @@ create_spool(RemoteBatch *batch, Request *request)
 
 /* Sets aside what has arrived of a streaming statement, within the turn. */
 static void
-set_aside(Statement *statement, int *turn)
+set_aside(RemoteStatement *statement, int *turn)
 {
 	Request *request = statement->request;
 	Connection *connection = request->connection;
@@ -170,8 +170,8 @@ set_aside(Statement *statement, int *turn)
 }
 
 static bool
-stands_in_the_way(const Statement *statement, const Request *request, Aim aim,
-				  const Statement *target)
+stands_in_the_way(const RemoteStatement *statement, const Request *request, Aim aim,
+				  const RemoteStatement *target)
 {
 	if (statement->request != request || aim == AIM_END)
 		return true;
@@ -181,7 +181,7 @@ stands_in_the_way(const Statement *statement, const Request *request, Aim aim,
 }
 
 static bool
-has_arrived(const Statement *target, Aim aim)
+has_arrived(const RemoteStatement *target, Aim aim)
 {
 	if (target == NULL)
 		return false;
@@ -194,14 +194,14 @@ has_arrived(const Statement *target, Aim aim)
  * Works on a request for one turn.  Returns its statement if that has rows to
  * hand out; sets *more if there is work left that need not wait.
  */
-static Statement *
-work_on(Request *request, Aim aim, const Statement *target, bool *more)
+static RemoteStatement *
+work_on(Request *request, Aim aim, const RemoteStatement *target, bool *more)
 {
 	Connection *connection = request->connection;
 
 	for (int turn = ROWS_PER_TURN; turn > 0; turn--)
 	{
-		Statement *statement;
+		RemoteStatement *statement;
 
 		if (!is_under_way(request) || connection->wait != 0 ||
 			(has_arrived(target, aim) && request == target->request))
@@ -221,7 +221,7 @@ work_on(Request *request, Aim aim, const Statement *target, bool *more)
 }
 
 static bool
-has_rows_aside(const Statement *statement)
+has_rows_aside(const RemoteStatement *statement)
 {
 	return statement->aside.start < statement->aside.end;
 }
@@ -238,7 +238,7 @@ is_finished(const RemoteBatch *batch)
 }
 
 static bool
-is_reached(const RemoteBatch *batch, Aim aim, const Statement *target)
+is_reached(const RemoteBatch *batch, Aim aim, const RemoteStatement *target)
 {
 	if (aim == AIM_END)
 		return is_finished(batch);
@@ -249,7 +249,7 @@ is_reached(const RemoteBatch *batch, Aim aim, const Statement *target)
 }
 
 static void
-await(RemoteBatch *batch, Aim aim, const Statement *target)
+await(RemoteBatch *batch, Aim aim, const RemoteStatement *target)
 {
 	(void) handle_failures(batch);
 	while (!is_reached(batch, aim, target))
@@ -291,7 +291,7 @@ ms_batch_send(RemoteBatch *batch, int flags)
 	batch->started = ms_now();
 	ms_session_count_shards(batch);
 	batches_sent++;
-	foreach_ptr(Statement, statement, batch->statements)
+	foreach_ptr(RemoteStatement, statement, batch->statements)
 	{
 		statement->stats->statements++;
 		statement->stats->queries += statement->stats->last_batch != batches_sent;
@@ -349,7 +349,7 @@ limit_hold(RemoteBatch *batch)
 }
 
 static inline bool
-take_row(Statement *statement)
+take_row(RemoteStatement *statement)
 {
 	Request *request = statement->request;
 
@@ -362,7 +362,7 @@ take_row(Statement *statement)
 		   ms_connection_fetch(request->connection, statement);
 }
 
-static Statement *
+static RemoteStatement *
 find_rows_aside(RemoteBatch *batch)
 {
 	bool any = false;
@@ -371,7 +371,7 @@ find_rows_aside(RemoteBatch *batch)
 		any |= !ms_spool_is_empty(request->spool);
 	for (; any; batch->next_aside++)
 	{
-		Statement *statement;
+		RemoteStatement *statement;
 
 		batch->next_aside %= list_length(batch->statements);
 		statement = list_nth(batch->statements, batch->next_aside);
@@ -382,7 +382,7 @@ find_rows_aside(RemoteBatch *batch)
 }
 
 /* The next statement that may have a row, or NULL when all have been read. */
-static Statement *
+static RemoteStatement *
 choose_statement(RemoteBatch *batch)
 {
 	Micros longest = 0;
@@ -390,7 +390,7 @@ choose_statement(RemoteBatch *batch)
 	for (;;)
 	{
 		int count = list_length(batch->requests);
-		Statement *statement = NULL;
+		RemoteStatement *statement = NULL;
 		bool more = false;
 
 		if (batch->turn <= 0)
@@ -430,7 +430,7 @@ ms_batch_next(RemoteBatch *batch)
 void
 ms_result_header(RemoteResult *result)
 {
-	Statement *statement = (Statement *) result;
+	RemoteStatement *statement = (RemoteStatement *) result;
 
 	if (statement->state == STATEMENT_WAITING)
 		await(statement->batch, AIM_HEADER, statement);
@@ -439,7 +439,7 @@ ms_result_header(RemoteResult *result)
 bool
 ms_result_next(RemoteResult *result)
 {
-	Statement *statement = (Statement *) result;
+	RemoteStatement *statement = (RemoteStatement *) result;
 
 	limit_hold(statement->batch);
 	while (!take_row(statement))
@@ -454,7 +454,7 @@ ms_result_next(RemoteResult *result)
 void
 ms_batch_discard(RemoteBatch *batch)
 {
-	foreach_ptr(Statement, statement, batch->statements)
+	foreach_ptr(RemoteStatement, statement, batch->statements)
 	{
 		statement->stats->rows += (int64) statement->result.rows;
 		statement->stats->bytes += (int64) statement->result.bytes;

@@ -353,7 +353,7 @@ fetch_row(Connection *connection, char ***values)
 }
 
 bool
-ms_connection_fetch(Connection *connection, Statement *statement)
+ms_connection_fetch(Connection *connection, RemoteStatement *statement)
 {
 	RemoteResult *result = &statement->result;
 	uint64 bytes = 0;
@@ -382,7 +382,7 @@ consume_row(Connection *connection, Request *request, const Step *step)
 		step->read_row(connection, values);
 }
 
-Statement *
+RemoteStatement *
 ms_connection_advance(Connection *connection)
 {
 	int turn = ROWS_PER_TURN;

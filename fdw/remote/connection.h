@@ -41,7 +41,7 @@ struct Host
 	int max_packet;
 
 	int requests_to_inspect;
-	struct Writer *writer; /* see writer.h */
+	struct Takeover *takeover; /* see takeover.h */
 
 	/* As a replica. */
 	Micros failed_at;
@@ -138,10 +138,10 @@ extern void ms_connection_command(Connection *connection, const char *sql);
  * Works until it must wait, has nothing to do, has had its turn, or reaches
  * rows that someone wants.  Then, it returns their statement.
  */
-extern Statement *ms_connection_advance(Connection *connection);
+extern RemoteStatement *ms_connection_advance(Connection *connection);
 
 /* Puts a streaming statement's next row in its result, if one has arrived. */
-extern bool ms_connection_fetch(Connection *connection, Statement *statement);
+extern bool ms_connection_fetch(Connection *connection, RemoteStatement *statement);
 
 /* Closes the socket.  Requests that can start afresh do so if retry is set. */
 extern void ms_connection_fail(Connection *connection, Failure failure, bool retry);

@@ -12,7 +12,7 @@
 
 #include "fdw/compat.h"
 #include "fdw/remote/session.h"
-#include "fdw/remote/writer.h"
+#include "fdw/remote/takeover.h"
 
 typedef struct Pin
 {
@@ -102,15 +102,15 @@ latest_snapshot(const Host *host)
 	return latest;
 }
 
-Writer *
+Takeover *
 ms_session_take_over(RemoteSession *session, const ShardDb *db)
 {
 	Host *host = ms_host_get(session->login, db->host, db->port);
 	Connection *connection;
 
 	ms_session_check_host(session, db, host);
-	if (host->writer)
-		return host->writer;
+	if (host->takeover)
+		return host->takeover;
 
 	/* At the cap a snapshot has to go, which matters only if it is read again. */
 	connection = ms_host_acquire(host);
@@ -120,30 +120,30 @@ ms_session_take_over(RemoteSession *session, const ShardDb *db)
 		ms_connection_command(connection, "COMMIT");
 		connection->epoch++;
 	}
-	host->writer = MemoryContextAllocZero(ms_remote_memory, sizeof(Writer));
-	host->writer->connection = connection;
-	host->writer->epoch = connection->epoch;
+	host->takeover = MemoryContextAllocZero(ms_remote_memory, sizeof(Takeover));
+	host->takeover->connection = connection;
+	host->takeover->epoch = connection->epoch;
 	connection->holders = 1;
-	return host->writer;
+	return host->takeover;
 }
 
 void
-ms_writer_prepend(Writer *writer, const char *command)
+ms_takeover_prepend(Takeover *takeover, const char *command)
 {
 	MemoryContext caller = MemoryContextSwitchTo(ms_remote_memory);
 
-	writer->commands = lappend(writer->commands, pstrdup(command));
+	takeover->commands = lappend(takeover->commands, pstrdup(command));
 	MemoryContextSwitchTo(caller);
 }
 
 void
-ms_writer_hand_back(Writer *writer)
+ms_takeover_hand_back(Takeover *takeover)
 {
-	if (!ms_writer_is_lost(writer))
-		writer->connection->holders--;
-	writer->connection->host->writer = NULL;
-	list_free_deep(writer->commands);
-	pfree(writer);
+	if (!ms_takeover_is_lost(takeover))
+		takeover->connection->holders--;
+	takeover->connection->host->takeover = NULL;
+	list_free_deep(takeover->commands);
+	pfree(takeover);
 }
 
 static Request *
@@ -159,7 +159,7 @@ make_request(RemoteBatch *batch, Connection *connection, const Parcel *parcel,
 	request->on_replica = parcel->on_replica;
 	foreach_ptr(char, command, commands)
 		ms_request_add_command(request, command);
-	foreach_ptr(Statement, statement, parcel->statements)
+	foreach_ptr(RemoteStatement, statement, parcel->statements)
 		ms_request_add_statement(request, statement);
 	if (connection->host->requests_to_inspect > 0)
 		connection->host->requests_to_inspect--;
@@ -178,21 +178,21 @@ report_loss(RemoteBatch *batch, const Parcel *parcel, Connection *connection,
 }
 
 static void
-send_to_writer(RemoteBatch *batch, const Parcel *parcel, Writer *writer)
+send_to_takeover(RemoteBatch *batch, const Parcel *parcel, Takeover *takeover)
 {
 	Request *request;
 
-	if (ms_writer_is_lost(writer))
+	if (ms_takeover_is_lost(takeover))
 	{
-		report_loss(batch, parcel, writer->connection, "this transaction's writes");
+		report_loss(batch, parcel, takeover->connection, "this transaction's writes");
 		return;
 	}
-	request = make_request(batch, writer->connection, parcel, writer->commands);
-	request->continues = writer->begun;
-	writer->begun = true;
-	list_free_deep(writer->commands);
-	writer->commands = NIL;
-	ms_connection_enqueue(writer->connection, request);
+	request = make_request(batch, takeover->connection, parcel, takeover->commands);
+	request->continues = takeover->begun;
+	takeover->begun = true;
+	list_free_deep(takeover->commands);
+	takeover->commands = NIL;
+	ms_connection_enqueue(takeover->connection, request);
 }
 
 static void
@@ -231,16 +231,16 @@ send_to_reader(RemoteBatch *batch, const Parcel *parcel, Pin *pin)
 static void
 send_parcel(RemoteBatch *batch, const Parcel *parcel)
 {
-	Writer *writer = parcel->host->writer;
+	Takeover *takeover = parcel->host->takeover;
 	bool metadata = (batch->flags & BATCH_METADATA) != 0;
 	Pin *pin = metadata ?
 				   NULL :
 				   find_pin(batch->session->group->view, parcel->host, parcel->lane);
 
 	/* Reads follow writes, but a statement stays with the snapshot that it has. */
-	if (writer && !metadata &&
+	if (takeover && !metadata &&
 		(pin == NULL || IsolationUsesXactSnapshot() || (batch->flags & BATCH_WRITE)))
-		send_to_writer(batch, parcel, writer);
+		send_to_takeover(batch, parcel, takeover);
 	else if (pin && is_lost(pin))
 		report_loss(batch, parcel, pin->connection, "its snapshot");
 	else
@@ -291,7 +291,7 @@ ms_dispatch(RemoteBatch *batch, List *statements)
 
 	if (batch->flags & BATCH_METADATA)
 		lanes = 1;
-	foreach_ptr(Statement, statement, statements)
+	foreach_ptr(RemoteStatement, statement, statements)
 	{
 		int lane = 0;
 
@@ -302,7 +302,7 @@ ms_dispatch(RemoteBatch *batch, List *statements)
 			on_replica =
 				db->replicas != NIL && !ms_host_is_at(host, db->host, db->port);
 		}
-		if (statement->result.table_name && !host->writer)
+		if (statement->result.table_name && !host->takeover)
 			lane = tables++ % lanes;
 		if (parcel == NULL || parcel->host != host || parcel->lane != lane)
 			parcel = find_parcel(&parcels, host, lane);
@@ -335,7 +335,7 @@ ms_redispatch(RemoteBatch *batch, Request *request)
 			(void) remove_pin(view, pin);
 	}
 
-	foreach_ptr(Statement, statement, batch->statements)
+	foreach_ptr(RemoteStatement, statement, batch->statements)
 	{
 		if (statement->request != request)
 			continue;

@@ -82,7 +82,7 @@ ms_read_host(RemoteSession *session, const ShardDb *db, Micros started)
 	Host *replica;
 
 	if (db->replicas == NIL || login->settings.read_from == READ_PRIMARY ||
-		primary->writer)
+		primary->takeover)
 		return primary;
 	foreach_ptr(Choice, choice, session->group->view->choices)
 	{

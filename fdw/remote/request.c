@@ -65,7 +65,7 @@ ms_request_add_inquiry(Request *request, const char *sql, RowReader read_row)
 }
 
 void
-ms_request_add_statement(Request *request, Statement *statement)
+ms_request_add_statement(Request *request, RemoteStatement *statement)
 {
 	statement->request = request;
 	request->unfinished++;
@@ -76,7 +76,7 @@ ms_request_add_statement(Request *request, Statement *statement)
 
 /* Rows that were handed out must be vouched for, even if no more are wanted. */
 static bool
-needs_inspection(const Request *request, const Statement *statement)
+needs_inspection(const Request *request, const RemoteStatement *statement)
 {
 	return !request->released && request->failure.kind == FAILURE_NONE &&
 		   statement->state == STATEMENT_PENDING &&
@@ -180,7 +180,7 @@ ms_request_take_header(Request *request, const Client *client)
 }
 
 static void
-end_statement(Statement *statement)
+end_statement(RemoteStatement *statement)
 {
 	Request *request = statement->request;
 	Micros now = ms_now();
@@ -195,7 +195,7 @@ end_statement(Statement *statement)
 }
 
 void
-ms_statement_fail(Statement *statement, const Failure *failure)
+ms_statement_fail(RemoteStatement *statement, const Failure *failure)
 {
 	Request *request = statement->request;
 	MemoryContext caller = MemoryContextSwitchTo(request->memory);
@@ -210,10 +210,10 @@ ms_statement_fail(Statement *statement, const Failure *failure)
 }
 
 /* The statement of the current step, unless it has ended or may be gone. */
-static Statement *
+static RemoteStatement *
 current_statement(const Request *request)
 {
-	Statement *statement;
+	RemoteStatement *statement;
 
 	if (request->released || request->current == request->nsteps)
 		return NULL;
@@ -224,7 +224,7 @@ current_statement(const Request *request)
 void
 ms_request_fail(Request *request, const Failure *failure)
 {
-	Statement *statement = current_statement(request);
+	RemoteStatement *statement = current_statement(request);
 
 	if (statement && statement->state == STATEMENT_STREAMING)
 		statement->state = STATEMENT_PENDING;
@@ -238,7 +238,7 @@ ms_request_fail(Request *request, const Failure *failure)
 static void
 fail_statement(Request *request, const Failure *failure)
 {
-	Statement *statement = current_statement(request);
+	RemoteStatement *statement = current_statement(request);
 
 	if (statement && request->may_fail)
 		ms_statement_fail(statement, failure);
@@ -271,7 +271,7 @@ ms_request_fail_step(Request *request, const Failure *failure)
 void
 ms_request_take_warning(Request *request, char **values)
 {
-	Statement *statement = current_statement(request);
+	RemoteStatement *statement = current_statement(request);
 	long number = values[1] ? strtol(values[1], NULL, 10) : 0;
 
 	if (statement && needs_inspection(request, statement) && values[2] &&
@@ -285,7 +285,7 @@ ms_request_take_warning(Request *request, char **values)
 }
 
 static void
-end_rows(Request *request, Statement *statement, const Client *client)
+end_rows(Request *request, RemoteStatement *statement, const Client *client)
 {
 	int next = request->current + 1;
 
@@ -308,7 +308,7 @@ end_rows(Request *request, Statement *statement, const Client *client)
 void
 ms_request_end_step(Request *request, const Client *client)
 {
-	Statement *statement = current_statement(request);
+	RemoteStatement *statement = current_statement(request);
 	StepKind kind = request->steps[request->current].kind;
 
 	if (statement && kind == STEP_STATEMENT)

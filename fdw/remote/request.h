@@ -50,7 +50,7 @@ typedef enum StatementState
 } StatementState;
 
 /* A caller's statement.  It belongs to a batch. */
-typedef struct Statement
+typedef struct RemoteStatement
 {
 	RemoteResult result;
 	StatementState state;
@@ -58,13 +58,13 @@ typedef struct Statement
 	Request *request;
 	SpoolRange aside;
 	struct DatabaseStats *stats;
-} Statement;
+} RemoteStatement;
 
 typedef enum StepKind
 {
 	STEP_COMMAND,	/* controls the transaction; runs whatever else fails */
 	STEP_INQUIRY,	/* of this module's own; its failure ends the request */
-	STEP_STATEMENT, /* this and the following concern a Statement */
+	STEP_STATEMENT, /* this and the following concern a RemoteStatement */
 	STEP_REPEAT,	/* runs it again, for its warnings only */
 	STEP_WARNINGS
 } StepKind;
@@ -76,7 +76,7 @@ typedef struct Step
 	StepKind kind;
 	char *sql;			/* of a command or inquiry */
 	RowReader read_row; /* may be NULL */
-	Statement *statement;
+	RemoteStatement *statement;
 } Step;
 
 struct Request
@@ -100,7 +100,7 @@ struct Request
 
 	/* Unless it is FAILURE_NONE, the unfinished statements will never end. */
 	Failure failure;
-	Statement *culprit; /* NULL if no one statement was running */
+	RemoteStatement *culprit; /* NULL if no one statement was running */
 	int unfinished;
 
 	MemoryContext memory; /* for headers and messages */
@@ -119,7 +119,7 @@ extern Request *ms_request_create(int expected_steps);
 extern void ms_request_add_command(Request *request, const char *sql);
 extern void ms_request_add_inquiry(Request *request, const char *sql,
 								   RowReader read_row);
-extern void ms_request_add_statement(Request *request, Statement *statement);
+extern void ms_request_add_statement(Request *request, RemoteStatement *statement);
 
 /* Gives up its statements, or the request itself.  Neither waits. */
 extern void ms_request_cancel(Request *request);
@@ -137,7 +137,7 @@ extern void ms_request_fail(Request *request, const Failure *failure);
 extern void ms_request_leave_queue(Request *request);
 
 /* Ends a statement as failed and empty, for a request that may fail. */
-extern void ms_statement_fail(Statement *statement, const Failure *failure);
+extern void ms_statement_fail(RemoteStatement *statement, const Failure *failure);
 
 /* errors.c */
 extern Failure ms_client_failure(FailureKind kind, const Client *client);

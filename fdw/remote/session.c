@@ -160,7 +160,8 @@ connected_host(RemoteSession *session, const ShardDb *db)
 	if (host->max_packet == 0)
 	{
 		RemoteBatch *batch = ms_batch_create(session);
-		Statement *statement = (Statement *) ms_batch_add(batch, db, NULL, "DO 0");
+		RemoteStatement *statement =
+			(RemoteStatement *) ms_batch_add(batch, db, NULL, "DO 0");
 
 		ms_batch_send(batch, BATCH_METADATA);
 		ms_batch_finish(batch);

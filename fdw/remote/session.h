@@ -50,7 +50,7 @@ struct RemoteBatch
 	Connection **waiting; /* room for each request's connection */
 
 	/* Whose rows ms_batch_next() is handing out, and who comes next. */
-	Statement *current;
+	RemoteStatement *current;
 	int turn;
 	int next_request;
 	int next_aside;
