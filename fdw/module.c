@@ -26,6 +26,7 @@ _PG_init(void)
 	ms_routing_init();
 	ms_remote_init();
 	ms_pushdown_init();
+	ms_estimate_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 

@@ -45,7 +45,7 @@ build_table(const Routing *routing)
 		CurrentMemoryContext, "mysql_shard_fdw table", ALLOCSET_SMALL_SIZES);
 	Relation rel = table_open(routing->relid, AccessShareLock);
 	MemoryContext outer = MemoryContextSwitchTo(memory);
-	LogicalTable *table = palloc(sizeof(LogicalTable));
+	LogicalTable *table = palloc0(sizeof(LogicalTable));
 
 	table->memory = memory;
 	table->ncolumns = RelationGetNumberOfAttributes(rel);

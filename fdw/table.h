@@ -36,6 +36,7 @@ typedef struct LogicalTable
 	int ncolumns;
 	LogicalColumn *columns;	   /* by attnum - 1 */
 	const ColumnType ***types; /* by shard, then attnum - 1; NULL where unknown */
+	struct Measurements *measurements; /* see statistics/measure.h */
 	MemoryContext memory;
 } LogicalTable;
 

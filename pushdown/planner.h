@@ -18,6 +18,7 @@ typedef struct ShardRel
 	List *notes;			/* see ms_note() */
 	int nshards;			/* expected to survive pruning */
 	double examined;		/* rows that the shards are expected to look at */
+	LogicalTable *measured; /* set if MySQL's statistics stand in for ANALYZE */
 } ShardRel;
 
 /* scan_paths.c */
@@ -46,6 +47,9 @@ extern const char *ms_order_by_clauses(ShardQuery *query, List *clauses, List *t
 extern const char *ms_push_limit(PlannerInfo *root, ShardQuery *query);
 
 /* estimate.c */
+extern void ms_estimate_init(void);
+extern bool ms_is_analyzed(const RelOptInfo *rel);
+extern bool ms_order_is_indexed(const ShardQuery *query);
 extern void ms_estimate_rel(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 							const Bitmapset *shards);
 extern void ms_cost_path(Path *path, const ShardRel *rel, const ShardQuery *query);

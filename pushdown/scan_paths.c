@@ -17,6 +17,7 @@
 #include "utils/acl.h"
 #include "utils/rel.h"
 
+#include "fdw/statistics/measure.h"
 #include "pushdown/planner.h"
 #include "pushdown/ranges.h"
 
@@ -105,6 +106,7 @@ wants_no_rows(const PlannerInfo *root)
  * What can be pushed depends on the remote types.  Those of the shards that the
  * scan will read are learnt now rather than then; if it is not yet clear which
  * those are, one shard stands for all.  Failures are left for the scan to raise.
+ * The same goes for the shards' sizes.
  */
 static void
 learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
@@ -112,6 +114,7 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 {
 	LogicalTable *table = ms_logical_table(routing);
 	Bitmapset *attnums = NULL;
+	Bitmapset *unmeasured = NULL;
 	RemoteSession *session;
 	Oid userid;
 
@@ -122,8 +125,16 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 	}
 	if (!bms_is_empty(shards) && (!shards_are_final || routing->broadcast))
 		shards = bms_make_singleton(bms_next_member(shards, -1));
+	if (!ms_is_analyzed(rel))
+		unmeasured = ms_unmeasured_shards(
+			table, shards,
+			shards_are_final &&
+					(bms_membership(shards) == BMS_MULTIPLE ||
+					 root->simple_rel_array_size > 2 || root->parent_root != NULL) ?
+				MEASURE_IF_FEW :
+				MEASURE_IF_NONE);
 	shards = ms_unknown_shards(table, shards, attnums);
-	if (bms_is_empty(shards) || wants_no_rows(root))
+	if ((bms_is_empty(shards) && bms_is_empty(unmeasured)) || wants_no_rows(root))
 		return;
 
 	/* The executor checks privileges, and has yet to do so. */
@@ -134,7 +145,13 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 		return;
 
 	session = ms_session_open(routing->server, userid, NULL);
-	ms_learn_types(session, table, shards, attnums, BATCH_MAY_FAIL);
+	if (!bms_is_empty(shards))
+		ms_learn_types(session, table, shards, attnums, BATCH_MAY_FAIL);
+
+	/* A shard that has just failed is not waited for again. */
+	ms_measure_shards(
+		session, table,
+		bms_difference(unmeasured, ms_unknown_shards(table, shards, attnums)));
 	ms_session_close(session);
 }
 

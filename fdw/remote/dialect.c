@@ -30,7 +30,10 @@
 #define MARIADB_SETTINGS                                                               \
 	"old_mode = '', default_regex_flags = '', max_error_count = 1024, "                \
 	"in_predicate_conversion_threshold = 0"
-#define MYSQL_SETTINGS "range_optimizer_max_mem_size = 268435456"
+
+/* By default information_schema shows row counts that are up to a day old. */
+#define MYSQL_SETTINGS                                                                 \
+	"range_optimizer_max_mem_size = 268435456, information_schema_stats_expiry = 0"
 
 /* A sort needs room for 15 rows, each of which may have several long keys. */
 #define LEAST_SORT_BUFFER (15 * 8 * REMOTE_SORT_LENGTH)

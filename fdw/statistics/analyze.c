@@ -13,12 +13,14 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/plancat.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
 #include "fdw/statistics/analyze.h"
+#include "fdw/statistics/measure.h"
 
 #define VARNO 1
 
@@ -153,13 +155,18 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 	MemoryContextDelete(row_memory);
 }
 
+static RemoteSession *
+open_as_owner(Relation relation)
+{
+	return ms_session_open(ms_routing_get(RelationGetRelid(relation))->server,
+						   relation->rd_rel->relowner, NULL);
+}
+
 static int
 acquire_sample(Relation relation, int elevel, HeapTuple *rows, int wanted,
 			   double *total, double *dead)
 {
-	RemoteSession *session =
-		ms_session_open(ms_routing_get(RelationGetRelid(relation))->server,
-						relation->rd_rel->relowner, NULL);
+	RemoteSession *session = open_as_owner(relation);
 	ShardQuery *query = query_for_all_columns(relation);
 	Fanout *fanout = ms_fanout_create(session, query);
 	Reservoir reservoir = {.rows = rows, .capacity = wanted};
@@ -186,7 +193,20 @@ acquire_sample(Relation relation, int elevel, HeapTuple *rows, int wanted,
 bool
 ms_analyze_table(Relation relation, AcquireSampleRowsFunc *acquire, BlockNumber *pages)
 {
+	const Routing *routing = ms_routing_get(RelationGetRelid(relation));
+	LogicalTable *table = ms_logical_table(routing);
+	RemoteSession *session = open_as_owner(relation);
+	Bitmapset *all =
+		bms_add_range(NULL, 0, routing->broadcast ? 0 : routing->nshards - 1);
+	double bytes;
+
+	/* The partitions of a partitioned table are sampled in proportion to their pages.
+	 */
+	ms_measure_shards(session, table, ms_unmeasured_shards(table, all, MEASURE_IF_FEW));
+	ms_session_close(session);
+	bytes = ms_table_rows(table) *
+			(get_relation_data_width(routing->relid, NULL) + SizeofHeapTupleHeader);
+	*pages = (BlockNumber) Min(ceil(bytes / BLCKSZ), PG_INT32_MAX);
 	*acquire = acquire_sample;
-	*pages = 1;
 	return true;
 }
