@@ -25,8 +25,9 @@ _PG_init(void)
 {
 	ms_routing_init();
 	ms_remote_init();
-	ms_pushdown_init();
 	ms_estimate_init();
+	ms_group_paths_init();
+	ms_key_paths_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 
@@ -37,6 +38,7 @@ ms_handler(PG_FUNCTION_ARGS)
 
 	routine->GetForeignRelSize = ms_get_rel_size;
 	routine->GetForeignPaths = ms_get_paths;
+	routine->GetForeignJoinPaths = ms_get_join_paths;
 	routine->GetForeignPlan = ms_get_plan;
 
 	routine->BeginForeignScan = ms_begin_scan;

@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -136,6 +137,9 @@ intern_type(const RemoteColumn *column, RemoteFlavor flavor, const char *collati
 	{
 		type->collation = pstrdup(collation);
 		type->charset = pnstrdup(collation, strcspn(collation, "_"));
+		type->collation_unsure = flavor == FLAVOR_MARIADB && collation[0] == 'u' &&
+								 strstr(collation, "_general_") == NULL &&
+								 !pg_str_endswith(collation, "_bin");
 	}
 	interned_types = lappend(interned_types, type);
 	MemoryContextSwitchTo(outer);

@@ -19,6 +19,9 @@ typedef struct ColumnType
 	bool indexed;
 	const char *collation; /* these two are NULL unless the column holds text */
 	const char *charset;
+
+	/* MariaDB's headers give its UCA 14 collations the numbers of older ones. */
+	bool collation_unsure;
 } ColumnType;
 
 typedef struct LogicalColumn

@@ -13,7 +13,7 @@ extern void ms_finish_init(void);
  * The columns of input are the values of originals, in order.  The path applies
  * having, and computes target, from expressions over those.
  */
-extern Path *ms_finish_path(PlannerInfo *root, RelOptInfo *rel, Path *input,
-							List *originals, List *having, PathTarget *target);
+extern Path *ms_finish_path(PlannerInfo *root, Path *input, List *originals,
+							List *having, PathTarget *target);
 
 #endif

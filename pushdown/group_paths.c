@@ -81,6 +81,22 @@ add_output(Stack *stack, Expr *original, Expr *value, Index sortgroupref)
 	add_column_to_pathtarget(stack->output, value, sortgroupref);
 }
 
+/* The arguments are never evaluated, but must be found among the Agg's inputs. */
+static Expr *
+grouping_of_keys(const Stack *stack, GroupingFunc *original)
+{
+	PlannerInfo *root = stack->step->root;
+	GroupingFunc *copy = copyObject(original);
+
+	copy->args = NIL;
+	foreach_int(reference, copy->refs)
+		copy->args = lappend(
+			copy->args,
+			ms_without_grouping_marks(
+				root, get_sortgroupref_tle(reference, root->processed_tlist)->expr));
+	return (Expr *) copy;
+}
+
 /* Finds what the target and HAVING need of the Agg, besides the keys. */
 static bool
 add_outputs(Node *node, void *context)
@@ -99,8 +115,8 @@ add_outputs(Node *node, void *context)
 		add_output(stack, (Expr *) node, finished, 0);
 	}
 	else if (IsA(node, GroupingFunc))
-		add_output(stack, (Expr *) node,
-				   ms_without_grouping_marks(stack->step->root, (Expr *) node), 0);
+		add_output(stack, (Expr *) node, grouping_of_keys(stack, (GroupingFunc *) node),
+				   0);
 	else if (IsA(node, Var) || IsA(node, PlaceHolderVar))
 	{
 		/* It depends on the keys, or the query would not be valid. */
@@ -165,7 +181,7 @@ split_step(const Step *step, const ShardQuery *rows, Relids relids, bool joined,
 
 	/* Without GROUP BY, MySQL would return a row even for an empty shard. */
 	if (query->group_keys == NIL && query->buckets == NIL &&
-		(step->keys != NIL || joined || query->outputs == NIL))
+		(step->keys != NIL || stack->grouping.finer || query->outputs == NIL))
 	{
 		ms_query_output(query, (Expr *) ms_count_rows());
 		query->having = list_make1(
@@ -384,8 +400,7 @@ make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
 		estimate_groups(root,
 						get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
 						path->rows));
-	return ms_finish_path(root, step->rel, path, stack->originals, step->having,
-						  step->target);
+	return ms_finish_path(root, path, stack->originals, step->having, step->target);
 }
 
 /* An index gives the least valid date at once, but MIN() would have to test them all.
@@ -445,13 +460,8 @@ plan_step(Step *step, RelOptInfo *input)
 	if (step->root->parse->groupingSets != NIL && step->sets == NULL)
 		return;
 
-	if (ms_shard_rel(input) != NULL &&
-		(IS_SIMPLE_REL(input) ||
-		 ms_path_query(ms_skip_wrappers(input->cheapest_total_path)) != NULL))
-	{
-		replace_paths(step, input, NULL, NULL);
+	if (ms_shard_rel(input) != NULL && replace_paths(step, input, NULL, NULL))
 		return;
-	}
 	foreach_ptr(Path, scan, ms_groupable_scans(step->root, input->cheapest_total_path))
 	{
 		if (replace_paths(step, scan->parent, scan, input->cheapest_total_path))
@@ -504,7 +514,7 @@ create_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 }
 
 void
-ms_pushdown_init(void)
+ms_group_paths_init(void)
 {
 	ms_finish_init();
 	previous_hook = create_upper_paths_hook;

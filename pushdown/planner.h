@@ -31,6 +31,9 @@ extern ForeignScan *ms_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid,
 /* NULL unless the relation is ours. */
 extern ShardRel *ms_shard_rel(const RelOptInfo *rel);
 
+/* The clauses that might prune, and can be evaluated before the scan. */
+extern List *ms_pruning_filters(const Routing *routing, Index varno, List *clauses);
+
 /* Records, for EXPLAIN, why a step stays in PostgreSQL. */
 extern void ms_note(ShardRel *rel, const char *step, const char *reason);
 
@@ -54,7 +57,13 @@ extern void ms_estimate_rel(PlannerInfo *root, RelOptInfo *rel, const Routing *r
 							const Bitmapset *shards);
 extern void ms_cost_path(Path *path, const ShardRel *rel, const ShardQuery *query);
 
-/* group_paths.c */
-extern void ms_pushdown_init(void);
+/* join.c */
+extern void ms_get_join_paths(PlannerInfo *root, RelOptInfo *joinrel,
+							  RelOptInfo *outerrel, RelOptInfo *innerrel,
+							  JoinType jointype, JoinPathExtraData *extra);
+
+/* group_paths.c and key_paths.c install the planner's hooks. */
+extern void ms_group_paths_init(void);
+extern void ms_key_paths_init(void);
 
 #endif

@@ -19,10 +19,11 @@
 
 /* The fields that hold expressions. */
 static const size_t expression_fields[] = {
-	offsetof(ShardQuery, from),	   offsetof(ShardQuery, conditions),
-	offsetof(ShardQuery, outputs), offsetof(ShardQuery, group_keys),
-	offsetof(ShardQuery, buckets), offsetof(ShardQuery, having),
-	offsetof(ShardQuery, limit),   offsetof(ShardQuery, offset),
+	offsetof(ShardQuery, from),		  offsetof(ShardQuery, conditions),
+	offsetof(ShardQuery, key_tests),  offsetof(ShardQuery, outputs),
+	offsetof(ShardQuery, group_keys), offsetof(ShardQuery, buckets),
+	offsetof(ShardQuery, having),	  offsetof(ShardQuery, limit),
+	offsetof(ShardQuery, offset),
 };
 
 #define EXPRESSION_FIELD(query, i)                                                     \
@@ -35,6 +36,7 @@ enum
 	PACKED_ORDER,
 	PACKED_WHOLE_BY,
 	PACKED_NOTES,
+	PACKED_KEY_CHANNEL,
 	PACKED_SCALARS
 };
 
@@ -73,13 +75,14 @@ ms_query_pack(const ShardQuery *query)
 
 	for (int i = 0; i < lengthof(expression_fields); i++)
 		packed = lappend(packed, EXPRESSION_FIELD(query, i));
-	return list_concat(
+	packed =
+		list_concat(packed, list_make5(tables, order, query->whole_by, query->notes,
+									   makeInteger(query->key_channel)));
+	return lappend(
 		packed,
-		list_make5(
-			tables, order, query->whole_by, query->notes,
-			list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
-					   makeBoolean(query->runs_once), makeInteger((int) query->userid),
-					   makeFloat(double_to_shortest_decimal(query->rows_per_shard)))));
+		list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
+				   makeBoolean(query->runs_once), makeInteger((int) query->userid),
+				   makeFloat(double_to_shortest_decimal(query->rows_per_shard))));
 }
 
 ShardQuery *
@@ -115,6 +118,7 @@ ms_query_unpack(List *packed)
 
 	query->whole_by = list_nth(packed, PACKED_WHOLE_BY);
 	query->notes = list_nth(packed, PACKED_NOTES);
+	query->key_channel = intVal(list_nth(packed, PACKED_KEY_CHANNEL));
 	query->nreturned = intVal(linitial(scalars));
 	query->grouped = boolVal(lsecond(scalars));
 	query->runs_once = boolVal(lthird(scalars));

@@ -47,6 +47,10 @@ typedef struct ShardQuery
 	List *tables; /* QueryTables */
 	Node *from;	  /* a RangeTblRef, or a JoinExpr whose quals are a List */
 	List *conditions;
+
+	/* Further conditions, key = ANY (NULL), whose arrays merge/collect.c supplies. */
+	List *key_tests;
+	int key_channel;
 	double sample; /* for ANALYZE, not in plans: the chance of each row; 0 for all */
 
 	/* The first nreturned outputs fill the scan's tuple; the merge needs the rest. */

@@ -59,9 +59,8 @@ columns_in(Oid relid, Index varno, List *exprs)
 	return vars;
 }
 
-/* The clauses that might prune, and can be evaluated before the scan. */
-static List *
-pruning_filters(const Routing *routing, Index varno, List *clauses)
+List *
+ms_pruning_filters(const Routing *routing, Index varno, List *clauses)
 {
 	List *filters = NIL;
 
@@ -170,7 +169,7 @@ ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 
 	table->varno = rel->relid;
 	table->relid = relid;
-	table->filters = pruning_filters(routing, rel->relid, clauses);
+	table->filters = ms_pruning_filters(routing, rel->relid, clauses);
 	from->rtindex = (int) rel->relid;
 	query->tables = list_make1(table);
 	query->from = (Node *) from;
@@ -321,6 +320,7 @@ ms_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 	}
 	else
 	{
+		local = extract_actual_clauses(ms_shard_rel(rel)->local_conditions, false);
 		for (int i = 0; i < query->nreturned; i++)
 			scan_tlist = lappend(
 				scan_tlist,

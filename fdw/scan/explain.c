@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/scan/scan.h"
+#include "pushdown/planner.h"
 
 /* A fleet can have thousands of shards. */
 #define MAX_SHARDS_SHOWN 64
@@ -38,6 +39,19 @@ rehearse(ShardScan *scan, ExplainState *es, bool *prunes_later)
 	query = ms_query_bind(scan->query, values);
 	*prunes_later =
 		needs_execution((Node *) ((QueryTable *) linitial(query->tables))->filters, es);
+
+	/* A parameter stands in for the keys of a join. */
+	foreach_node(ScalarArrayOpExpr, test, query->key_tests)
+	{
+		const QueryTable *driver = linitial(query->tables);
+		Param *keys = makeNode(Param);
+
+		keys->paramtype = exprType(lsecond(test->args));
+		lsecond(test->args) = keys;
+		query->conditions = lappend(query->conditions, test);
+		*prunes_later |= ms_pruning_filters(ms_routing_get(driver->relid),
+											driver->varno, list_make1(test)) != NIL;
+	}
 
 	fanout = ms_fanout_create(scan->session, query);
 	if (es->verbose)
@@ -128,6 +142,10 @@ explain_statements(List *statements, ExplainState *es)
 static void
 explain_totals(const ScanTotals *totals, ExplainState *es)
 {
+	if (totals->too_many_keys)
+		ExplainPropertyText("Keys Sent", "none, as they were too many", es);
+	else if (totals->keys > 0)
+		ExplainPropertyUInteger("Keys Sent", NULL, totals->keys, es);
 	ExplainPropertyUInteger("Remote Batches", NULL, totals->round_trips, es);
 	ExplainPropertyUInteger("Remote Rows", NULL, totals->rows, es);
 	ExplainPropertyUInteger("Remote Bytes", NULL, totals->bytes, es);

@@ -143,30 +143,55 @@ ms_finish_batch(ShardScan *scan)
 	ms_fanout_close(scan->fanout);
 }
 
+/* Moves on to the next batch of keys that leaves a shard to read. */
+static bool
+find_more_units(ShardScan *scan)
+{
+	while (scan->fanout == NULL || scan->next_unit == list_length(scan->fanout->units))
+	{
+		const ShardQuery *query;
+
+		if (scan->batches == NIL)
+			return false;
+		query = linitial(scan->batches);
+		scan->batches = list_delete_first(scan->batches);
+		scan->fanout = ms_fanout_create(scan->session, query);
+		scan->next_unit = 0;
+		scan->wave_size = list_length(scan->fanout->units);
+
+		/* Any rows will do for a bare LIMIT: ask no more shards than need be. */
+		if (scan->rows_wanted != NO_LIMIT && query->order == NIL)
+			scan->wave_size =
+				(int) Min(scan->wave_size, ceil(((double) scan->rows_wanted + 1) /
+												query->rows_per_shard));
+	}
+	return true;
+}
+
 /* Sends the next units' statements, if any are left and rows are still wanted. */
 static bool
 send_wave(ShardScan *scan)
 {
-	List *units = scan->fanout->units;
-	int count = Min(scan->wave_size, list_length(units) - scan->next_unit);
-	int flags = scan->node->ss.ps.instrument != NULL ? BATCH_TIMED : 0;
-	MemoryContext outer;
+	MemoryContext outer = MemoryContextSwitchTo(scan->run_memory);
+	bool more;
 
 	ms_finish_batch(scan);
-	if (count == 0 || scan->rows_wanted == 0)
-		return false;
+	more = scan->rows_wanted != 0 && find_more_units(scan);
+	if (more)
+	{
+		List *units = list_truncate(
+			list_copy_tail(scan->fanout->units, scan->next_unit), scan->wave_size);
+		int flags = scan->node->ss.ps.instrument != NULL ? BATCH_TIMED : 0;
 
-	outer = MemoryContextSwitchTo(scan->run_memory);
-	if (scan->query->runs_once && scan->next_unit + count == list_length(units))
-		flags |= BATCH_LAST;
-	ms_fanout_send(scan->fanout,
-				   list_truncate(list_copy_tail(units, scan->next_unit), count),
-				   scan->rows_wanted, flags);
+		scan->next_unit += list_length(units);
+		scan->wave_size = list_length(units) * WAVE_GROWTH;
+		if (scan->query->runs_once &&
+			scan->next_unit == list_length(scan->fanout->units))
+			flags |= BATCH_LAST;
+		ms_fanout_send(scan->fanout, units, scan->rows_wanted, flags);
+	}
 	MemoryContextSwitchTo(outer);
-
-	scan->next_unit += count;
-	scan->wave_size = count * WAVE_GROWTH;
-	return true;
+	return more;
 }
 
 static bool
@@ -230,17 +255,10 @@ begin_run(ShardScan *scan)
 		values = lappend(values, ms_parameter_value(scan, parameter));
 	query = ms_query_bind(scan->query, values);
 
-	scan->fanout = ms_fanout_create(scan->session, query);
+	scan->running = true;
+	scan->batches =
+		query->key_tests != NIL ? ms_key_batches(scan, query) : list_make1(query);
 	scan->rows_wanted = ms_rows_wanted(query);
-	scan->next_unit = 0;
-	scan->wave_size = list_length(scan->fanout->units);
-
-	/* Any rows will do for a bare LIMIT: ask as few shards as are likely to have them.
-	 */
-	if (scan->rows_wanted != NO_LIMIT && query->order == NIL)
-		scan->wave_size =
-			(int) Min(scan->wave_size,
-					  ceil((double) (scan->rows_wanted + 1) / query->rows_per_shard));
 
 	if (send_wave(scan) && query->order != NIL)
 		scan->merge = begin_merge(scan);
@@ -268,7 +286,7 @@ next_to_arrive(ShardScan *scan, TupleTableSlot *slot)
 	const RemoteResult *result;
 	const OutputForm *forms;
 
-	while (scan->fanout->batch == NULL ||
+	while (scan->fanout == NULL || scan->fanout->batch == NULL ||
 		   (result = ms_batch_next(scan->fanout->batch)) == NULL)
 	{
 		if (!send_wave(scan))
@@ -296,7 +314,7 @@ ms_iterate_scan(ForeignScanState *node)
 		memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
 	ExecClearTuple(slot);
 
-	if (unlikely(scan->fanout == NULL))
+	if (unlikely(!scan->running))
 		begin_run(scan);
 	if (scan->merge != NULL ? next_merged(scan, slot) : next_to_arrive(scan, slot))
 		ExecStoreVirtualTuple(slot);
@@ -309,6 +327,7 @@ ms_rescan(ForeignScanState *node)
 	ShardScan *scan = node->fdw_state;
 
 	ms_finish_batch(scan);
+	scan->running = false;
 	scan->fanout = NULL;
 	scan->merge = NULL;
 	scan->totals.statements = NIL;

@@ -15,6 +15,8 @@ typedef struct ScanTotals
 {
 	Bitmapset *shards; /* of the first table, that were read */
 	List *statements;  /* of the last run */
+	uint64 keys;	   /* sent for a join */
+	bool too_many_keys;
 	uint64 round_trips;
 	uint64 rows;
 	uint64 bytes;
@@ -34,6 +36,8 @@ typedef struct ShardScan
 
 	/* One run, from the first row wanted until a rescan. */
 	MemoryContext run_memory;
+	bool running;
+	List *batches; /* bound queries that have yet to get a Fanout */
 	Fanout *fanout;
 	OrderedMerge *merge;
 	int next_unit;
@@ -54,6 +58,9 @@ extern Const *ms_parameter_value(ShardScan *scan, ExprState *parameter);
 
 /* The LIMIT for the shards of a bound query, or NO_LIMIT. */
 extern int64 ms_rows_wanted(const ShardQuery *query);
+
+/* keys.c: the bound query, narrowed to each batch of a join's keys. */
+extern List *ms_key_batches(ShardScan *scan, ShardQuery *query);
 
 /* Adds the statements in flight to the totals, and closes them. */
 extern void ms_finish_batch(ShardScan *scan);

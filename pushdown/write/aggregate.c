@@ -74,8 +74,13 @@ write_min_max(Writer *writer, const Aggref *aggref, const char *function,
 
 	if (value->scale_sql != NULL)
 		return ms_refuse(writer, "a numeric's scale differs from row to row");
-	if (value->class == CLASS_TEXT)
-		ms_check_collation(writer, aggref->inputcollid, true);
+
+	/* MySQL garbles converted text when it keeps the extreme in a temporary table. */
+	if (value->class == CLASS_TEXT &&
+		ms_check_collation(writer, aggref->inputcollid, true))
+		result->sql = ms_collate_exactly(
+			writer, psprintf("CONVERT(%s(%s) USING utf8mb4)", function,
+							 ms_text_bytes(writer, value)));
 
 	/* The column may be unsigned. */
 	if (value->column != NULL && value->sql != value->column &&

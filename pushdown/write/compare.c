@@ -124,6 +124,20 @@ join_literals(const char *operand, List *literals)
 	return sql.data;
 }
 
+/* MySQL's IN fails to match some TIME values that its = does. */
+static const char *
+each_literal(const char *operand, List *literals)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	foreach_ptr(char, literal, literals)
+		appendStringInfo(&sql, "%s%s = %s", sql.len == 0 ? "(" : " OR ", operand,
+						 literal);
+	appendStringInfoChar(&sql, ')');
+	return sql.data;
+}
+
 /* Literals that the bare column equals at least where a uuid is among these. */
 static List *
 uuid_spellings(const Fragment *operand, List *literals)
@@ -133,7 +147,7 @@ uuid_spellings(const Fragment *operand, List *literals)
 	List *spellings = NIL;
 
 	/* Under any other collation the letters could be in either case. */
-	if (!native && (source->remote.kind != REMOTE_TEXT ||
+	if (!native && (source->remote.kind != REMOTE_TEXT || source->collation_unsure ||
 					!pg_str_endswith(source->collation, "_ci")))
 		return NIL;
 
@@ -157,6 +171,8 @@ equals_any(Writer *writer, const Fragment *operand, List *literals)
 
 	if (literals == NIL)
 		return foregone(writer, operand, false);
+	if (operand->class == CLASS_TIME || operand->class == CLASS_INTERVAL)
+		return each_literal(comparable_sql(writer, operand), literals);
 	test = join_literals(comparable_sql(writer, operand), literals);
 
 	/* The column's own comparison is looser, but can use its index. */
@@ -297,7 +313,8 @@ split_list(Writer *writer, const ScalarArrayOpExpr *expr, const Fragment *operan
 	split->expr = expr;
 	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
 	split->element =
-		makeConst(ARR_ELEMTYPE(array), -1, InvalidOid, length, 0, false, by_value);
+		makeConst(ARR_ELEMTYPE(array), -1, InvalidOid, length, 0, true, by_value);
+	split->element->constisnull = false;
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align,
 					  &split->values, &nulls, &count);
 	for (int i = 0; i < count; i++)

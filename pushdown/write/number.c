@@ -80,7 +80,7 @@ write_arithmetic(Writer *writer, const Call *call)
 {
 	const Fragment *left = call->arg[0];
 	const Fragment *right = call->arg[1];
-	char symbol = call->rewrite->name[0];
+	char symbol = call->rewrite->text[0];
 	bool divides = strchr("+-*", symbol) == NULL;
 	const char *left_sql = ms_sql(writer, left);
 	Fragment *result = ms_fragment(ms_value_class(call->type), NULL);
@@ -233,6 +233,7 @@ const Rewrite ms_number_rewrites[] = {
 	{"+", "nn", write_arithmetic, "+"},
 	{"-", "nn", write_arithmetic, "-"},
 	{"*", "nn", write_arithmetic, "*"},
+	{"numeric_mul", "nn", write_arithmetic, "*"},
 	{"%", "nn", write_arithmetic, "%"},
 	{"mod", "nn", write_arithmetic, "%"},
 	{"-", "n", write_unary, "(0 - $1)"},

@@ -22,6 +22,12 @@
 #include "fdw/remote/quote.h"
 #include "pushdown/write/writer.h"
 
+/* These stand for the Unicode collations that are tailored to no language. */
+#define UTF8MB3_UNICODE_CI 192
+#define UTF8MB4_UNICODE_CI 224
+
+#define INNER_CHARACTERS "12345678bcdefghijklmnopqrstuvwxyBCDEFGHIJKLMNOPQRSTUVWXY"
+
 static const char *const exact_collation[] = {
 	[FLAVOR_MARIADB] = "utf8mb4_nopad_bin", [FLAVOR_MYSQL] = "utf8mb4_0900_bin"};
 
@@ -171,7 +177,7 @@ ms_text_columns_match(const Fragment *left, const Fragment *right)
 	return left->column != NULL && right->column != NULL &&
 		   left->source->remote.kind == REMOTE_TEXT &&
 		   right->source->remote.kind == REMOTE_TEXT &&
-		   !ms_collates_exactly(left->source) &&
+		   !ms_collates_exactly(left->source) && !left->source->collation_unsure &&
 		   strcmp(left->source->collation, right->source->collation) == 0 &&
 		   is_one_of(left->source->charset, plain_charsets);
 }
@@ -224,17 +230,23 @@ translate_pattern(const char *pattern, StringInfo prefix, int *prefix_length)
 	return result.data;
 }
 
-/* Under a binary collation, the neighbours of an ASCII prefix enclose its matches. */
+/*
+ * The neighbours of an ASCII prefix enclose its matches, if the collation sorts
+ * the neighbours of its last character, one of these, on either side of that.
+ */
 static const char *
-enclose_prefix(const Fragment *operand, const char *prefix)
+enclose_prefix(const Fragment *operand, const char *prefix,
+			   const char *inner_characters)
 {
 	char *below = pstrdup(prefix);
 	char *above = pstrdup(prefix);
 	int last = 0;
 
-	while (prefix[last] > '!' && prefix[last] < '~')
+	while (prefix[last] >= ' ' && prefix[last] <= '~')
 		last++;
-	if (last-- == 0)
+	while (--last >= 0 && strchr(inner_characters, prefix[last]) == NULL)
+		;
+	if (last < 0)
 		return NULL;
 	below[last]--;
 	above[last]++;
@@ -254,6 +266,12 @@ prefix_test(const Fragment *operand, const char *prefix, const char *prefix_patt
 		prefix[0] == '\0')
 		return NULL;
 
+	if (source->collation_unsure)
+		return source->remote.collation == UTF8MB4_UNICODE_CI ||
+					   source->remote.collation == UTF8MB3_UNICODE_CI ?
+				   enclose_prefix(operand, prefix, INNER_CHARACTERS) :
+				   NULL;
+
 	for (int i = 0; i < lengthof(prefix_ranges); i++)
 	{
 		const char *test;
@@ -272,7 +290,7 @@ prefix_test(const Fragment *operand, const char *prefix, const char *prefix_patt
 
 	if (pg_str_endswith(source->collation, "_bin") &&
 		is_one_of(source->charset, plain_charsets))
-		return enclose_prefix(operand, prefix);
+		return enclose_prefix(operand, prefix, INNER_CHARACTERS "09azAZ-_./:@");
 	return NULL;
 }
 
