@@ -1,0 +1,124 @@
+"""What an ordinary role may do, and what stays data or secret."""
+
+import pytest
+from psycopg import sql
+
+from harness.cluster import PASSWORD, USER
+from support import add_rule, column, count, fails, one, set_options
+
+MAPPING = "USER MAPPING FOR analyst SERVER shop"
+
+
+@pytest.fixture
+def analyst(pg, connect, small):
+    """Connects as a role that may read numbers and keep its own user mapping."""
+    pg.execute(
+        "DROP ROLE IF EXISTS analyst; CREATE ROLE analyst LOGIN;"
+        "GRANT SELECT ON numbers TO analyst;"
+        "GRANT USAGE ON FOREIGN SERVER shop TO analyst;"
+        f"CREATE {MAPPING} OPTIONS (user '{USER}', password '{PASSWORD}')"
+    )
+    yield lambda: connect(user="analyst")
+    pg.execute(f"DROP {MAPPING}; DROP OWNED BY analyst; DROP ROLE analyst")
+
+
+def test_a_password_is_required(pg, analyst):
+    role = analyst()
+    set_options(role, MAPPING, user="root", password="")
+    with fails("2F003", "password is required"):
+        count(role)
+    with fails("42501", "superuser-only"):
+        set_options(role, MAPPING, password_required="off")
+    set_options(pg, MAPPING, password_required="off")
+    assert count(role) == 80
+    with fails("42501", "superuser-only"):
+        set_options(role, MAPPING, user="other")
+
+
+def test_a_superusers_connection_is_not_lent(pg, analyst):
+    set_options(pg, "USER MAPPING FOR PUBLIC SERVER shop", user="root", password="")
+    pg.execute(f"BEGIN; DROP {MAPPING}")
+    assert count(pg) == 80
+    pg.execute("SET ROLE analyst")
+    with fails("2F003", "password is required"):
+        count(pg)
+    pg.execute("ROLLBACK")
+
+
+def test_files_and_sockets_are_for_superusers(pg, analyst, small):
+    role = analyst()
+    for option in ["sslcert", "sslkey"]:
+        with fails("42501", "superuser-only"):
+            set_options(role, MAPPING, **{option: "server.key"})
+    path = str(small.server.directory / "socket")
+    pg.execute("UPDATE mysql_shard.shard_db SET host = %s", [path])
+    with fails("2F003", "Unix socket"):
+        count(role)
+    set_options(pg, "USER MAPPING FOR PUBLIC SERVER shop", user="socketeer")
+    small.sql(
+        f"CREATE USER socketeer@localhost IDENTIFIED BY '{PASSWORD}';"
+        "GRANT SELECT ON shop_0.* TO socketeer@localhost"
+    )
+    try:
+        assert count(pg) == 80
+    finally:
+        small.sql("DROP USER socketeer@localhost")
+
+
+def test_a_view_uses_its_owners_mapping(pg, analyst):
+    pg.execute("CREATE VIEW v AS SELECT * FROM numbers; GRANT SELECT ON v TO analyst")
+    set_options(pg, MAPPING, password="wrong")
+    role = analyst()
+    assert one(role, "SELECT count(*) FROM v") == 80
+    with fails("28P01"):
+        count(role)
+
+
+def test_shards_per_query_are_limited_per_role(pg, analyst):
+    pg.execute("ALTER ROLE analyst SET mysql_shard.max_shards = 1")
+    role = analyst()
+    role.execute("SET mysql_shard.max_shards = 0")  # before the library is loaded
+    assert one(role, "SELECT k FROM numbers WHERE id = 9") == 2
+    with fails("53400", "would touch 2 shards"):
+        count(role)
+    with fails("53400"):
+        role.execute(
+            "SELECT (SELECT k FROM numbers WHERE id = n) FROM generate_series(0, 79) n"
+        )
+    with fails("42501"):
+        role.execute("SET mysql_shard.max_shards = 0")
+    assert count(pg) == 80
+
+
+def test_passwords_are_not_shown(cluster, pg, connect, small):
+    shown = str(column(pg, "EXPLAIN (ANALYZE, VERBOSE) SELECT * FROM numbers"))
+    shown += str(pg.execute("TABLE mysql_shard.connections").fetchall())
+    set_options(pg, "USER MAPPING FOR PUBLIC SERVER shop", password=PASSWORD + "!")
+    logged = cluster.postgres.log.stat().st_size
+    with fails("28P01") as caught:
+        count(connect())
+    shown += str(caught.value) + cluster.postgres.log.read_bytes()[logged:].decode()
+    assert "Access denied" in shown and PASSWORD not in shown
+
+
+@pytest.mark.parametrize("mode", ["ANSI,NO_BACKSLASH_ESCAPES", "TRADITIONAL"])
+def test_names_and_values_stay_data(pg, shard, mode):
+    name = "a`b'c\"d\\e; -- 表%"
+    quoted = "`" + name.replace("`", "``") + "`"
+    values = ["'", "\\", "\\'; DROP TABLE t; -- ", "縗' OR 1=1 #", '"', "`", "", "/*"]
+    shard.sql(
+        f"CREATE TABLE {quoted} ({quoted} varchar(40) CHARACTER SET gbk);"
+        f"INSERT INTO {quoted} VALUES "
+        + ",".join(f"(_utf8mb4 x'{value.encode().hex()}')" for value in values)
+    )
+    create = "CREATE FOREIGN TABLE t (v text OPTIONS (column_name {})) SERVER shop"
+    pg.execute(sql.SQL(create).format(sql.Literal(name)))
+    add_rule(pg, "t", 0, name)
+    shard.server.sql(f"SET GLOBAL sql_mode = '{mode}', GLOBAL sql_select_limit = 1")
+    try:
+        assert sorted(column(pg, "TABLE t")) == sorted(values)
+        for value in values:
+            found = pg.execute("SELECT v FROM t WHERE v = %s", [value]).fetchall()
+            assert found == [(value,)]
+    finally:
+        shard.sql("SET GLOBAL sql_mode = DEFAULT, GLOBAL sql_select_limit = DEFAULT")
