@@ -7,7 +7,6 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +18,11 @@ from . import programs
 from .build import Build
 from .mysql import PASSWORD, USER, MySQL, make_template
 from .postgres import Connection, Postgres
-from .server import CHECKOUT, HOST, Server, free_port, hand_over, run
+from .server import CHECKOUT, HOST, Server, free_port, hand_over, run, uninterrupted
 
 __all__ = ["PASSWORD", "USER", "Cluster", "Shard"]
 
 DEFAULT_KINDS = ["mariadb"] * 4
-ENDING_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 # Names the cluster that "test/cluster up" left running for this checkout.
 LINK = CHECKOUT / ".cluster"
@@ -101,22 +99,26 @@ class Cluster:
             directory.mkdir(parents=True)
         else:
             directory = Path(tempfile.mkdtemp(prefix="mysql_shard_fdw."))
-        hand_over(directory)
-        (directory / "cluster.json").write_text(json.dumps(state))
-        cluster = cls(directory)
+        cluster = None
         try:
+            hand_over(directory)
+            (directory / "cluster.json").write_text(json.dumps(state))
+            cluster = cls(directory)
             settings = dict(mysql_settings)
             if binlog:
                 settings = {"log-bin": "binlog", "binlog-format": "ROW", **settings}
             if tls:
                 settings = {**cluster.tls_settings(), **settings}
-            with ThreadPoolExecutor(1) as pool:
-                shards = pool.submit(cluster._start_mysql, settings)
-                if not shards_only:
-                    cluster._start_postgres(postgres_settings)
-                shards.result()
+            cluster._launch_mysql(settings)
+            if not shards_only:
+                cluster._start_postgres(postgres_settings)
+            for server in cluster.mysql:
+                server.wait_until_ready()
         except BaseException:
-            cluster.destroy()
+            if cluster:
+                cluster.destroy()
+            else:
+                shutil.rmtree(directory)
             raise
         return cluster
 
@@ -147,14 +149,13 @@ class Cluster:
 
     def destroy(self) -> None:
         """Stop the servers and remove their files, even if Ctrl-C comes again."""
-        before = [signal.signal(number, signal.SIG_IGN) for number in ENDING_SIGNALS]
-        try:
-            for server in self.servers:
-                server.kill()
+        with uninterrupted():
+            # Tests keep the clusters that they start inside this directory.
+            for state in list(self.directory.rglob("cluster.json")):
+                nested = state.parent != self.directory
+                for server in (Cluster(state.parent) if nested else self).servers:
+                    server.kill()
             shutil.rmtree(self.directory)
-        finally:
-            for number, handler in zip(ENDING_SIGNALS, before):
-                signal.signal(number, handler)
 
     def stop(self) -> None:
         for server in self.servers:
@@ -231,12 +232,10 @@ class Cluster:
         self.postgres.initialize(settings)
         self.postgres.start()
 
-    def _start_mysql(self, settings: Mapping[str, str]) -> None:
+    def _launch_mysql(self, settings: Mapping[str, str]) -> None:
         for server in self.mysql:
             template = self.directory / f"template_{server.kind}"
             if not template.exists():
                 make_template(server.kind, template)
             server.initialize(template, settings)
             server.launch()
-        for server in self.mysql:
-            server.wait_until_ready()

@@ -54,7 +54,8 @@ def make_template(kind: str, directory: Path) -> None:
     else:
         command = [programs.mysqld(kind), "--no-defaults", "--initialize-insecure"]
         command += [f"--{name}={value}" for name, value in MYSQL_SETTINGS.items()]
-    run([*command, f"--datadir={directory}"], cwd=directory.parent, **server_account())
+    command += [f"--datadir={directory}", f"--tmpdir={directory.parent}"]
+    run(command, cwd=directory.parent, **server_account())
     (directory / "auto.cnf").unlink(missing_ok=True)  # each copy needs its own UUID
 
 

@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -54,19 +55,48 @@ def hand_over(directory: Path) -> None:
 def run(command: Command, **options: Any) -> str:
     """Run a program and return its output, which a failure shows."""
     try:
-        done = subprocess.run(
+        process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
             **options,
         )
     except OSError as error:
         raise HarnessError(f"cannot run {command[0]}: {error.strerror}") from error
-    if done.returncode != 0:
-        raise HarnessError(f"{command[0]} failed:\n{done.stdout}")
-    return str(done.stdout).strip()
+    try:
+        output = str(process.communicate()[0])
+    except BaseException:
+        # Its children too must have ended before their files are removed.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        process.communicate()
+        raise
+    if process.returncode != 0:
+        raise HarnessError(f"{command[0]} failed:\n{output}")
+    return output.strip()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and its like until the end of a step."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # signals never reach other threads
+        return
+    caught: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, frame: caught.append(number))
+        for number in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def _read_proc(pid: int, name: str) -> str:
@@ -109,7 +139,7 @@ class Server:
 
     def launch(self, *arguments: str) -> None:
         """Start the process without waiting for it."""
-        with self.log.open("a") as log:
+        with uninterrupted(), self.log.open("a") as log:
             self._child = subprocess.Popen(
                 [*self.command(), *arguments],
                 cwd=self.directory,
@@ -119,7 +149,7 @@ class Server:
                 start_new_session=True,  # Ctrl-C in psql is not meant for the server
                 **server_account(),
             )
-        self._pid_file.write_text(str(self._child.pid))
+            self._pid_file.write_text(str(self._child.pid))
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + PATIENCE

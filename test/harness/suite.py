@@ -1,13 +1,15 @@
 """The whole test suite, on one cluster or on each of the version matrix."""
 
 import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from xml.etree import ElementTree
 
 from .cluster import Cluster
 from .regress import DIFFS, run_regress
-from .server import CHECKOUT
+from .server import CHECKOUT, uninterrupted
 
 # Each PostgreSQL, each server, a mixed fleet, and both client libraries.
 # conda-forge's libmysqlclient needs its PostgreSQL, and cannot log in to MariaDB.
@@ -44,19 +46,26 @@ def run_matrix() -> tuple[int, int]:
 
 def _run_pytest(cluster: Cluster) -> tuple[int, int]:
     report = cluster.directory / "pytest.xml"
+    scratch = cluster.directory / "tmp"
+    scratch.mkdir()
+    scratch.chmod(0o1777)
     environment = {
         **os.environ,
         "MYSQL_SHARD_CLUSTER": str(cluster.directory),
-        # For tests that start a cluster of their own.
+        # For tests that start a cluster of their own, which ends with this one.
+        "TMPDIR": str(scratch),
         "PG_CONFIG": str(cluster.build.pg_config),
         "MYSQL_CONFIG": str(cluster.build.mysql_config),
     }
     command = [sys.executable, "-m", "pytest", "-q", f"--junit-xml={report}"]
-    with subprocess.Popen(command, cwd=CHECKOUT, env=environment) as pytest:
-        try:
-            pytest.wait()
-        finally:
-            pytest.terminate()  # not a kill: it may have servers to stop
+    pytest = subprocess.Popen(
+        command, cwd=CHECKOUT, env=environment, start_new_session=True
+    )
+    try:
+        pytest.wait()
+    finally:
+        with uninterrupted(), suppress(ProcessLookupError):
+            os.killpg(pytest.pid, signal.SIGKILL)
             pytest.wait()
     if pytest.returncode not in (0, 1):
         return 0, 1
