@@ -134,10 +134,10 @@ respell(Field *field, char *text)
 }
 
 /* FLOAT is fetched widened, lest MySQL round it; this gives back its own digits. */
-static void
+static inline void
 narrow_float(Field *field)
 {
-	if (comes_from(field, REMOTE_FLOAT))
+	if (unlikely(comes_from(field, REMOTE_FLOAT)))
 		respell(field, float_to_shortest_decimal((float) strtod(field->text, NULL)));
 }
 

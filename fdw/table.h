@@ -40,6 +40,7 @@ typedef struct LogicalTable
 	LogicalColumn *columns;	   /* by attnum - 1 */
 	const ColumnType ***types; /* by shard, then attnum - 1; NULL where unknown */
 	struct Measurements *measurements; /* see statistics/measure.h */
+	struct HTAB *date_spans;		   /* see date_span.h */
 	MemoryContext memory;
 } LogicalTable;
 

@@ -273,6 +273,28 @@ estimate_groups(PlannerInfo *root, List *exprs, double rows)
 	return exprs == NIL ? 1 : estimate_num_groups(root, exprs, rows, NULL, NULL);
 }
 
+/* Core takes a function to have as many values as its argument, so only columns count.
+ */
+static bool
+reduces_rows(PlannerInfo *root, const ShardQuery *query, const ShardRel *rel,
+			 double rows)
+{
+	double per_shard = clamp_row_est(rows / Max(rel->nshards, 1));
+	List *columns = NIL;
+
+	foreach_ptr(Node, key, list_concat_copy(query->group_keys, query->buckets))
+	{
+		if (IsA(key, Var))
+			columns = lappend(columns, key);
+	}
+
+	/* The distinct values of an indexed column cost MySQL nothing extra. */
+	if (list_length(columns) == 1 && list_length(query->outputs) == 1 &&
+		ms_likely_type(query, linitial(columns))->indexed)
+		return true;
+	return estimate_groups(root, columns, per_shard) <= per_shard * POOR_REDUCTION;
+}
+
 /* A path for the shards' groups, given how many rows they make them from. */
 static Path *
 make_groups_path(const Stack *stack, const RelOptInfo *source, double rows,
@@ -389,7 +411,7 @@ make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
 
 	path = make_groups_path(stack, source, rows, streams ? pathkeys : NIL);
 	*refusal = "the shards would return nearly as many groups as rows";
-	if (rows > MANY_ROWS && path->rows > rows * POOR_REDUCTION &&
+	if (rows > MANY_ROWS && !reduces_rows(root, stack->grouping.query, rel, rows) &&
 		stack->grouping.query->limit == NULL && stack->grouping.query->having == NIL)
 		return NULL;
 
@@ -416,10 +438,7 @@ reads_dates_by_index(const Path *path)
 		const Var *var = (const Var *) aggregate->target;
 
 		if (query == NULL || query->limit == NULL || !IsA(var, Var) ||
-			!ms_column_variant(ms_logical_table(ms_routing_get(
-								   ((QueryTable *) linitial(query->tables))->relid)),
-							   var->varattno, 0)
-				 ->indexed)
+			!ms_likely_type(query, var)->indexed)
 			return false;
 		if (IS_MOMENT_CLASS(ms_value_class(var->vartype)))
 			return true;

@@ -139,16 +139,9 @@ widen_reach(List *tables, JoinType jointype)
 	}
 }
 
-static const ColumnType *
-likely_type(const QueryTable *table, int attnum)
-{
-	return ms_column_variant(ms_logical_table(ms_routing_get(table->relid)),
-							 (AttrNumber) attnum, 0);
-}
-
 /* Can MySQL find the rows of one of these tables that match, short of trying all? */
 static bool
-finds_matches(List *tables, List *clauses)
+finds_matches(const ShardQuery *query, List *tables, List *clauses)
 {
 	foreach_ptr(QueryTable, table, tables)
 	{
@@ -157,7 +150,7 @@ finds_matches(List *tables, List *clauses)
 			Node *other;
 			const Var *column = equated_column(clause, table->varno, &other);
 			const ColumnType *type =
-				column != NULL ? likely_type(table, column->varattno) : NULL;
+				column != NULL ? ms_likely_type(query, column) : NULL;
 
 			if (type != NULL && (type->flavor == FLAVOR_MYSQL ||
 								 (type->indexed && !type->collation_unsure)))
@@ -284,7 +277,7 @@ build_join(ShardRel *joined, RelOptInfo *joinrel, RelOptInfo *outerrel,
 	if (outerrel->rows / Max(left->nshards, 1) * innerrel->rows /
 				Max(right->nshards, 1) >
 			MAX_COMPARED_PAIRS &&
-		!finds_matches(jointype == JOIN_INNER ? query->tables : right_tables,
+		!finds_matches(query, jointype == JOIN_INNER ? query->tables : right_tables,
 					   (List *) join->quals))
 		return "MariaDB has no index to join by";
 

@@ -34,6 +34,9 @@ extern ShardRel *ms_shard_rel(const RelOptInfo *rel);
 /* The clauses that might prune, and can be evaluated before the scan. */
 extern List *ms_pruning_filters(const Routing *routing, Index varno, List *clauses);
 
+/* The remote type that a column of one of the query's tables probably has. */
+extern const ColumnType *ms_likely_type(const ShardQuery *query, const Var *column);
+
 /* Records, for EXPLAIN, why a step stays in PostgreSQL. */
 extern void ms_note(ShardRel *rel, const char *step, const char *reason);
 

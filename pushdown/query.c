@@ -37,6 +37,7 @@ enum
 	PACKED_WHOLE_BY,
 	PACKED_NOTES,
 	PACKED_KEY_CHANNEL,
+	PACKED_EXAMINES_MANY,
 	PACKED_SCALARS
 };
 
@@ -78,6 +79,7 @@ ms_query_pack(const ShardQuery *query)
 	packed =
 		list_concat(packed, list_make5(tables, order, query->whole_by, query->notes,
 									   makeInteger(query->key_channel)));
+	packed = lappend(packed, makeBoolean(query->examines_many));
 	return lappend(
 		packed,
 		list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
@@ -119,6 +121,7 @@ ms_query_unpack(List *packed)
 	query->whole_by = list_nth(packed, PACKED_WHOLE_BY);
 	query->notes = list_nth(packed, PACKED_NOTES);
 	query->key_channel = intVal(list_nth(packed, PACKED_KEY_CHANNEL));
+	query->examines_many = boolVal(list_nth(packed, PACKED_EXAMINES_MANY));
 	query->nreturned = intVal(linitial(scalars));
 	query->grouped = boolVal(lsecond(scalars));
 	query->runs_once = boolVal(lthird(scalars));

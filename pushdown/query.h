@@ -70,8 +70,9 @@ typedef struct ShardQuery
 	Expr *limit;
 	Expr *offset;
 
-	Oid userid;		/* whose mapping to use; InvalidOid for the current user */
-	bool runs_once; /* there is no rescan, and no other scan in the statement */
+	Oid userid;			/* whose mapping to use; InvalidOid for the current user */
+	bool runs_once;		/* there is no rescan, and no other scan in the statement */
+	bool examines_many; /* no index narrows the conditions to a few rows */
 	double rows_per_shard;
 	List *notes; /* Strings: why something stays in PostgreSQL */
 } ShardQuery;

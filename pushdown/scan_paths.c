@@ -21,12 +21,27 @@
 #include "pushdown/planner.h"
 #include "pushdown/ranges.h"
 
+/* MySQL sorts this many rows of a table in about the time of a statement. */
+#define FEW_ROWS 500.0
+
 ShardRel *
 ms_shard_rel(const RelOptInfo *rel)
 {
 	if (rel->fdwroutine == NULL || rel->fdwroutine->GetForeignPlan != ms_get_plan)
 		return NULL;
 	return rel->fdw_private;
+}
+
+const ColumnType *
+ms_likely_type(const ShardQuery *query, const Var *column)
+{
+	foreach_ptr(QueryTable, table, query->tables)
+	{
+		if (table->varno == column->varno)
+			return ms_column_variant(ms_logical_table(ms_routing_get(table->relid)),
+									 column->varattno, 0);
+	}
+	elog(ERROR, "column is not of the query's tables");
 }
 
 void
@@ -217,6 +232,8 @@ ms_make_path(PlannerInfo *root, RelOptInfo *rel, ShardQuery *query, double rows,
 	const ShardRel *shard_rel = rel->fdw_private;
 	ForeignPath *path = makeNode(ForeignPath);
 
+	query->examines_many =
+		query->conditions == NIL || shard_rel->examined > shard_rel->nshards * FEW_ROWS;
 	query->rows_per_shard = rows / Max(shard_rel->nshards, 1);
 	if (query->limit != NULL && root->limit_tuples > 0)
 		rows = Min(rows,

@@ -10,6 +10,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "fdw/date_span.h"
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
 
@@ -128,6 +129,7 @@ ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 	StringInfoData buffer;
 
 	initStringInfo(&buffer);
+	writer->stale_spans = NIL;
 	foreach_ptr(Unit, unit, units)
 	{
 		if (!aim_writer(fanout, unit) || selects == NIL)
@@ -200,6 +202,12 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 	}
 
 	fanout->statements = ms_fanout_write(fanout, units, limit);
+	if (writer->stale_spans != NIL)
+	{
+		ms_learn_date_spans(fanout->session, writer->stale_spans);
+		fanout->statements = ms_fanout_write(fanout, units, limit);
+	}
+
 	fanout->batch = ms_batch_create(fanout->session);
 	must_probe |= !is_own_probe(fanout);
 	for (int i = 0; i < writer->ntables && must_probe; i++)

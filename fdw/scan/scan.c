@@ -244,6 +244,14 @@ begin_merge(ShardScan *scan)
 	return ms_merge_begin(&source, scan->fanout->statements);
 }
 
+static bool
+returns_distinct_integers(const ShardQuery *query)
+{
+	return query->grouped && query->order == NIL && query->limit == NULL &&
+		   list_length(query->outputs) == 1 && !IsA(linitial(query->outputs), Aggref) &&
+		   ms_value_class(exprType(linitial(query->outputs))) == CLASS_INTEGER;
+}
+
 static void
 begin_run(ShardScan *scan)
 {
@@ -256,6 +264,7 @@ begin_run(ShardScan *scan)
 	query = ms_query_bind(scan->query, values);
 
 	scan->running = true;
+	scan->seen = returns_distinct_integers(query) ? ms_seen_create() : NULL;
 	scan->batches =
 		query->key_tests != NIL ? ms_key_batches(scan, query) : list_make1(query);
 	scan->rows_wanted = ms_rows_wanted(query);
@@ -303,6 +312,19 @@ next_to_arrive(ShardScan *scan, TupleTableSlot *slot)
 	return true;
 }
 
+static bool
+next_unseen(ShardScan *scan, TupleTableSlot *slot)
+{
+	while (next_to_arrive(scan, slot))
+	{
+		if (slot->tts_isnull[0] || !ms_seen_before(scan->seen, slot->tts_values[0]))
+			return true;
+		ResetExprContext(scan->node->ss.ps.ps_ExprContext);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
 TupleTableSlot *
 ms_iterate_scan(ForeignScanState *node)
 {
@@ -316,7 +338,9 @@ ms_iterate_scan(ForeignScanState *node)
 
 	if (unlikely(!scan->running))
 		begin_run(scan);
-	if (scan->merge != NULL ? next_merged(scan, slot) : next_to_arrive(scan, slot))
+	if (scan->merge != NULL ? next_merged(scan, slot) :
+		scan->seen != NULL	? next_unseen(scan, slot) :
+							  next_to_arrive(scan, slot))
 		ExecStoreVirtualTuple(slot);
 	return slot;
 }

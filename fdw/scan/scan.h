@@ -9,6 +9,7 @@
 
 #include "fdw/scan/fanout.h"
 #include "merge/ordered.h"
+#include "merge/seen.h"
 
 /* What EXPLAIN ANALYZE shows, over all runs of a scan. */
 typedef struct ScanTotals
@@ -40,6 +41,8 @@ typedef struct ShardScan
 	List *batches; /* bound queries that have yet to get a Fanout */
 	Fanout *fanout;
 	OrderedMerge *merge;
+	SeenValues
+		*seen; /* set if the rows are single integers whose repeats do not count */
 	int next_unit;
 	int wave_size;
 	int64 rows_wanted; /* or NO_LIMIT */

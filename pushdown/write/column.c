@@ -375,7 +375,17 @@ ms_write_column(Writer *writer, const Var *var)
 		return ms_refuse(writer, "MySQL does not see column \"%s\" as %s",
 						 column.declared->name,
 						 format_type_with_typemod(var->vartype, var->vartypmod));
-	return finish_column(fragment, &column, var);
+	finish_column(fragment, &column, var);
+
+	foreach_node(Var, present, writer->present)
+	{
+		if (present->varno == var->varno && present->varattno == var->varattno)
+		{
+			fragment->not_null = true;
+			fragment->valid = NULL;
+		}
+	}
+	return fragment;
 }
 
 /* What to select in order to read the column; see fdw/convert.c. */

@@ -195,14 +195,11 @@ ms_truncate_moment(Writer *writer, Fragment *moment, int unit)
 {
 	const char *date = calendar_date(moment);
 	const char *days_past;
-	Fragment *result;
 
-	if (unit == DTK_DAY && !moment->ticks)
-	{
-		result = ms_derive(moment, moment->class, psprintf("DATE(%s)", moment->sql));
-		result->scale = 0;
-		return result;
-	}
+	if (unit == DTK_DAY)
+		return ticks_fragment(
+			moment, moment->class,
+			psprintf("(%s * " INT64_FORMAT ")", julian_day(moment), USECS_PER_DAY));
 	if (ms_usecs_per_unit(unit) > 0)
 		return ticks_fragment(moment, moment->class,
 							  psprintf("(%1$s DIV %2$lld * %2$lld)",

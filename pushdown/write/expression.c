@@ -325,7 +325,9 @@ write_null_test(Writer *writer, NullTest *test)
 		return ms_refuse(writer, "a row is tested for NULL");
 	value = ms_write_operand(writer, test->arg);
 	if (test->nulltesttype == IS_NULL)
-		result = ms_fragment(CLASS_BOOL, ms_null_test(value));
+		result =
+			ms_fragment(CLASS_BOOL, writer->filtering ? ms_null_search(writer, value) :
+														ms_null_test(value));
 	else
 		result = ms_fragment(CLASS_BOOL, psprintf("(NOT %s)", ms_null_test(value)));
 	result->not_null = true;

@@ -8,6 +8,9 @@
 
 #include "pushdown/write/select.h"
 
+/* A temporary table of this many groups stays in memory. */
+#define FEW_GROUPS 20000
+
 /*
  * PostgreSQL and MySQL put NULLs at opposite ends, and an index cannot serve
  * ORDER BY x IS NULL, x.  So rows with and without a first key are asked for
@@ -37,7 +40,8 @@ mark_nullable(Writer *writer, Node *from, bool nullable)
 void
 ms_writer_init(Writer *writer, const ShardQuery *query)
 {
-	*writer = (Writer){.ntables = list_length(query->tables)};
+	*writer = (Writer){.ntables = list_length(query->tables),
+					   .examines_many = query->examines_many};
 	writer->tables = palloc(writer->ntables * sizeof(WriterTable));
 	foreach_ptr(QueryTable, table, query->tables)
 	{
@@ -79,14 +83,14 @@ check_output(Writer *writer, Expr *expr)
 	write_output(writer, expr, &form);
 }
 
-static const char *
-write_group_key(Writer *writer, Expr *expr)
+static void
+check_group_key(Writer *writer, Expr *expr)
 {
 	Fragment *value = ms_write(writer, expr);
 
 	if (IS_TEXT_CLASS(value->class))
 		ms_check_collation(writer, exprCollation((Node *) expr), false);
-	return ms_grouping_sql(writer, value);
+	check_output(writer, expr);
 }
 
 static const char *
@@ -114,8 +118,7 @@ try_usage(Writer *writer, Usage usage, Expr *expr)
 			ms_write_filter(writer, list_make1(expr));
 			break;
 		case USE_GROUP_KEY:
-			write_group_key(writer, expr);
-			check_output(writer, expr);
+			check_group_key(writer, expr);
 			break;
 		case USE_OUTPUT:
 			check_output(writer, expr);
@@ -210,6 +213,22 @@ write_from(Writer *writer, Node *from, List **filters)
 	return sql.data;
 }
 
+/*
+ * To save a temporary table MySQL would walk an index on the key, and look every
+ * row up for its other columns.  With few groups that is several times slower.
+ */
+static bool
+should_hide_index(const Writer *writer, const ShardQuery *query, const Fragment *key)
+{
+	return key->column != NULL && key->source->indexed &&
+		   (key->class == CLASS_INTEGER || key->class == CLASS_NUMERIC) &&
+		   query->limit == NULL && query->rows_per_shard < FEW_GROUPS &&
+		   query->examines_many && !list_member(writer->present, key->var) &&
+		   list_length(query->tables) == 1 &&
+		   bms_num_members(ms_query_columns(query, key->var->varno)) >
+			   list_length(query->group_keys);
+}
+
 static List *
 write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 {
@@ -217,7 +236,11 @@ write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 
 	foreach_ptr(Expr, key, query->group_keys)
 	{
-		const char *item = write_group_key(writer, key);
+		Fragment *value = ms_write(writer, key);
+		const char *item = ms_grouping_sql(writer, value);
+
+		if (items == NIL && should_hide_index(writer, query, value))
+			item = psprintf("%s + 0", item);
 
 		/* By position, MySQL computes an expression once. */
 		foreach_ptr(char, output, outputs)
@@ -232,9 +255,9 @@ write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 	return items;
 }
 
-/* Do the conditions pass only rows in which the column has a value? */
-static bool
-rejects_null(List *conditions, const Var *var)
+/* Adds the columns that have a value in every row that the conditions pass. */
+static List *
+add_present_columns(List *columns, List *conditions)
 {
 	foreach_ptr(Node, condition, conditions)
 	{
@@ -242,37 +265,48 @@ rejects_null(List *conditions, const Var *var)
 
 		if (IsA(condition, OpExpr))
 			operands = ((OpExpr *) condition)->args;
+		else if (IsA(condition, ScalarArrayOpExpr) &&
+				 ((ScalarArrayOpExpr *) condition)->useOr)
+			operands = ((ScalarArrayOpExpr *) condition)->args;
 		else if (IsA(condition, RowCompareExpr))
 			operands = list_make1(linitial(((RowCompareExpr *) condition)->largs));
 		else if (IsA(condition, NullTest) &&
 				 ((NullTest *) condition)->nulltesttype == IS_NOT_NULL)
 			operands = list_make1(((NullTest *) condition)->arg);
-		else if (is_andclause(condition) &&
-				 rejects_null(((BoolExpr *) condition)->args, var))
-			return true;
+		else if (is_andclause(condition))
+			columns = add_present_columns(columns, ((BoolExpr *) condition)->args);
 
 		foreach_ptr(Node, operand, operands)
 		{
-			if (equal(strip_implicit_coercions(operand), var))
-				return true;
+			Node *column = strip_implicit_coercions(operand);
+
+			if (IsA(column, Var))
+				columns = list_append_unique(columns, column);
 		}
 	}
-	return false;
+	return columns;
 }
 
-static Fragment *
-write_sort_key(Writer *writer, const ShardQuery *query, const SortKey *key,
-			   bool has_value)
+/*
+ * Tests once that these columns' dates are valid, so that the rest of the
+ * statement can use them bare.
+ */
+static List *
+require_values(Writer *writer, List *columns)
 {
-	Fragment *value = ms_write(writer, list_nth(query->outputs, key->output));
+	List *tests = NIL;
 
-	if (value->var != NULL &&
-		(has_value || rejects_null(query->conditions, value->var)))
+	foreach_node(Var, column, columns)
 	{
-		value->not_null = true;
-		value->valid = NULL;
+		const Fragment *date = IS_MOMENT_CLASS(ms_value_class(column->vartype)) ?
+								   ms_write_column(writer, column) :
+								   NULL;
+
+		if (date != NULL && date->valid != NULL)
+			tests = add_item(tests, date->valid);
 	}
-	return value;
+	writer->present = columns;
+	return tests;
 }
 
 static bool
@@ -288,11 +322,9 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 
 	foreach_ptr(SortKey, key, query->order)
 	{
-		bool first = foreach_current_index(key) == 0;
-		Fragment *value =
-			write_sort_key(writer, query, key, first && part == PART_VALUES);
+		Fragment *value = ms_write(writer, list_nth(query->outputs, key->output));
 
-		if (first && part == PART_NULLS)
+		if (foreach_current_index(key) == 0 && part == PART_NULLS)
 			continue;
 		if (misplaces_nulls(value, key))
 			items = add_item(items, psprintf("%s%s", ms_null_test(value),
@@ -307,17 +339,29 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 			   items;
 }
 
+/* first_key is NULL for PART_ALL. */
 static Select *
 write_select(Writer *writer, const ShardQuery *query, Part part,
-			 const char *part_filter)
+			 const Fragment *first_key)
 {
 	Select *select = palloc(sizeof(Select));
+	List *present = add_present_columns(NIL, query->conditions);
 	List *outputs = NIL;
-	List *filters = add_filter(writer, NIL, query->conditions);
+	List *validity;
+	List *filters;
 	StringInfoData sql;
 
+	if (part == PART_VALUES)
+		present = lappend(present, unconstify(Var *, first_key->var));
+	validity = require_values(writer, present);
+	filters = list_concat(add_filter(writer, NIL, query->conditions), validity);
+	if (part == PART_VALUES && first_key->valid == NULL)
+		filters = add_item(filters, psprintf("%s IS NOT NULL", first_key->column));
+	if (part == PART_NULLS)
+		filters = add_item(filters, ms_null_search(writer, first_key));
 	if (query->sample > 0)
 		filters = add_item(filters, psprintf("RAND() < %e", query->sample));
+
 	select->forms = palloc(list_length(query->outputs) * sizeof(OutputForm));
 	foreach_ptr(Expr, output, query->outputs)
 		outputs = add_item(outputs,
@@ -327,33 +371,45 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 	initStringInfo(&sql);
 	append_list(&sql, "SELECT ", outputs != NIL ? outputs : list_make1("1"), ", ");
 	appendStringInfo(&sql, " FROM %s", write_from(writer, query->from, &filters));
-	append_list(&sql, " WHERE ",
-				part_filter != NULL ? add_item(filters, part_filter) : filters,
-				" AND ");
+	append_list(&sql, " WHERE ", filters, " AND ");
 	append_list(&sql, " GROUP BY ", write_grouping(writer, query, outputs), ", ");
 	append_list(&sql, " HAVING ", add_filter(writer, NIL, query->having), " AND ");
 	append_list(&sql, " ORDER BY ", write_order(writer, query, part), ", ");
 
+	writer->present = NIL;
 	select->sql = sql.data;
 	return select;
+}
+
+/* The first sort key, if an index could serve the order but for its NULLs. */
+static const Fragment *
+key_to_split_by(Writer *writer, const ShardQuery *query)
+{
+	const SortKey *key;
+	const Fragment *value;
+
+	if (query->order == NIL || query->grouped || !query->examines_many)
+		return NULL;
+	key = linitial(query->order);
+	writer->present = add_present_columns(NIL, query->conditions);
+	value = ms_write(writer, list_nth(query->outputs, key->output));
+	writer->present = NIL;
+
+	if (value->column == NULL || !value->source->indexed ||
+		(value->valid == NULL && !misplaces_nulls(value, key)) ||
+		(IS_TEXT_CLASS(value->class) && !ms_collates_exactly(value->source)))
+		return NULL;
+	return value;
 }
 
 List *
 ms_write_selects(Writer *writer, const ShardQuery *query)
 {
-	const SortKey *key =
-		query->order != NIL && !query->grouped ? linitial(query->order) : NULL;
-	const Fragment *value =
-		key != NULL ? write_sort_key(writer, query, key, false) : NULL;
-	Select *values;
+	const Fragment *key = key_to_split_by(writer, query);
+	Select *values =
+		write_select(writer, query, key != NULL ? PART_VALUES : PART_ALL, key);
 
-	if (value == NULL || value->column == NULL || !value->source->indexed ||
-		(value->valid == NULL && !misplaces_nulls(value, key)) ||
-		(IS_TEXT_CLASS(value->class) && !ms_collates_exactly(value->source)))
-		return list_make1(write_select(writer, query, PART_ALL, NULL));
-
-	values = write_select(writer, query, PART_VALUES,
-						  psprintf("NOT %s", ms_null_test(value)));
-	return list_make2(values,
-					  write_select(writer, query, PART_NULLS, ms_null_test(value)));
+	if (key == NULL)
+		return list_make1(values);
+	return list_make2(values, write_select(writer, query, PART_NULLS, key));
 }

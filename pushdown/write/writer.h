@@ -93,10 +93,13 @@ typedef struct Writer
 	int variant;   /* which of each column's types the planner is trying, */
 	int nvariants; /* and how many the columns have turned out to have */
 
-	RemoteFlavor flavor;	/* of the last column written */
-	bool shard_specific;	/* the SQL suits no other shard, even of equal types */
-	List *splits;			/* IN lists, dealt out to the shards */
-	bool filtering;			/* the condition being written may give false for NULL */
+	RemoteFlavor flavor; /* of the last column written */
+	bool shard_specific; /* the SQL suits no other shard, even of equal types */
+	bool examines_many;	 /* see ShardQuery */
+	List *stale_spans;	 /* DateSpans that would make for quicker SQL */
+	List *present;	/* Vars that the statement's WHERE lets through only with a value */
+	List *splits;	/* IN lists, dealt out to the shards */
+	bool filtering; /* the condition being written may give false for NULL */
 	Fragment *case_operand; /* x in CASE x WHEN */
 	int depth;
 } Writer;
@@ -151,6 +154,9 @@ extern WriterTable *ms_writer_table(Writer *writer, Index varno);
 extern Fragment *ms_write_column(Writer *writer, const Var *var);
 extern const char *ms_fetch_column(Writer *writer, const Var *var, OutputForm *form);
 extern Fragment *ms_column_identity(Writer *writer, const Var *var);
+
+/* invalid_dates.c */
+extern const char *ms_null_search(Writer *writer, const Fragment *value);
 
 /* literal.c */
 typedef enum Fit
