@@ -53,13 +53,27 @@ add_pathkey(ShardQuery *query, Relids relids, const PathKey *pathkey)
 	return refusal;
 }
 
+/* The tables that only EXISTS sees, whose columns can yet equal a sort key. */
+static Relids
+hidden_tables(Node *from, bool hidden)
+{
+	const JoinExpr *join = (const JoinExpr *) from;
+
+	if (IsA(from, RangeTblRef))
+		return hidden ? bms_make_singleton(((RangeTblRef *) from)->rtindex) : NULL;
+	return bms_join(hidden_tables(join->larg, hidden),
+					hidden_tables(join->rarg, hidden || join->jointype == JOIN_SEMI ||
+												  join->jointype == JOIN_ANTI));
+}
+
 const char *
 ms_order_by_pathkeys(ShardQuery *query, Relids relids, List *pathkeys)
 {
+	Relids visible = bms_difference(relids, hidden_tables(query->from, false));
 	const char *refusal = NULL;
 
 	for (int i = 0; i < list_length(pathkeys) && refusal == NULL; i++)
-		refusal = add_pathkey(query, relids, list_nth(pathkeys, i));
+		refusal = add_pathkey(query, visible, list_nth(pathkeys, i));
 	return refusal;
 }
 

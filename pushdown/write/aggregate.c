@@ -40,7 +40,7 @@ write_count(Writer *writer, const Aggref *aggref, const Fragment *value)
 			ms_check_collation(writer, aggref->inputcollid, false);
 		result->sql = psprintf("COUNT(DISTINCT %s)", ms_grouping_sql(writer, value));
 	}
-	else if (!value->not_null)
+	else if (!value->not_null || !(aggref->aggstar || value->var != NULL))
 		result->sql =
 			psprintf("COUNT(%s)", value->column != NULL && value->valid == NULL ?
 									  value->column :

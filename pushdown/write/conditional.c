@@ -30,7 +30,7 @@ unify(Writer *writer, Oid type, List *branches)
 	{
 		result->size = Max(result->size, branch->size);
 		result->scale = Max(result->scale, branch->scale);
-		result->zone_shifts = Max(result->zone_shifts, branch->zone_shifts);
+
 		result->ticks |= branch->ticks;
 	}
 	if (result->ticks)

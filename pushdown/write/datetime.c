@@ -22,9 +22,6 @@
 
 #include "pushdown/write/writer.h"
 
-/* Each change of zone writes its argument again, so they must not pile up. */
-#define MAX_ZONE_SHIFTS 3
-
 /* With the limit on nesting, these keep ticks positive and "recent" true. */
 #define MAX_SHIFT_DAYS 15000
 #define MAX_RECENT_SHIFT_DAYS 31
@@ -114,26 +111,20 @@ static Fragment *
 shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *zone,
 			  ZoneLookup lookup)
 {
-	Fragment *result;
+	const char *ticks = ms_in_ticks(writer, moment)->sql;
 
-	/* The planner cannot know the zone of each execution. */
-	if (writer->planning || ms_zone_is_utc(zone))
+	if (!writer->planning && ms_zone_is_utc(zone))
 	{
-		result = ms_derive(moment, class, moment->sql);
-		result->ticks = moment->ticks;
-	}
-	else
-	{
-		const char *ticks = ms_in_ticks(writer, moment)->sql;
+		Fragment *same = ms_derive(moment, class, moment->sql);
 
-		result = ticks_fragment(
-			moment, class,
-			psprintf("(%s %c %s)", ticks, lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
-					 ms_zone_lookup(zone, lookup, ticks, moment->recent)));
+		same->ticks = moment->ticks;
+		return same;
 	}
-	if (++result->zone_shifts > MAX_ZONE_SHIFTS && writer->planning)
-		return ms_refuse(writer, "a time changes zone too often");
-	return result;
+	return ticks_fragment(moment, class,
+						  psprintf("(%s %c %s)", ticks,
+								   lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
+								   ms_zone_lookup(writer->planning ? NULL : zone,
+												  lookup, ticks, moment->recent)));
 }
 
 /* The date and time that a zone's clocks show; others than instants are that. */

@@ -8,6 +8,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -19,7 +20,7 @@
 #define MAX_DEPTH 100
 
 /* Some rewrites repeat an argument, which nesting would multiply. */
-#define MAX_CALL_LENGTH (1024 * 1024)
+#define MAX_CALL_LENGTH (512 * 1024)
 
 #define MAX_ARGUMENTS 4
 
@@ -89,7 +90,7 @@ ms_derive(const Fragment *from, ValueClass class, const char *sql)
 	fragment->scale = from->scale;
 	fragment->scale_sql = class == CLASS_NUMERIC ? from->scale_sql : NULL;
 	fragment->recent = from->recent;
-	fragment->zone_shifts = from->zone_shifts;
+
 	return fragment;
 }
 
@@ -251,7 +252,7 @@ write_call(Writer *writer, Expr *expr)
 
 	/* Every function that has a rewrite is strict. */
 	if (null_argument)
-		return ms_fragment(ms_value_class(call.type), "NULL");
+		return ms_write_constant(makeNullConst(call.type, -1, InvalidOid));
 	return call.rewrite->write(writer, &call);
 }
 
@@ -444,6 +445,17 @@ write_node(Writer *writer, Expr *expr)
 	return ms_refuse(writer, "this kind of expression has no exact equivalent");
 }
 
+/* How long the executor's SQL can be, given the planner's. */
+static size_t
+written_length(const char *sql)
+{
+	size_t length = 0;
+
+	for (; *sql != '\0'; sql++)
+		length += *sql == ZONE_MARK ? MAX_ZONE_LOOKUP_LENGTH : 1;
+	return length;
+}
+
 static Fragment *
 write_in_context(Writer *writer, Expr *expr, bool filtering)
 {
@@ -464,7 +476,7 @@ write_in_context(Writer *writer, Expr *expr, bool filtering)
 	writer->depth--;
 
 	if (writer->planning && fragment->sql != NULL && fragment->constant == NULL &&
-		!IsA(expr, BoolExpr) && strlen(fragment->sql) > MAX_CALL_LENGTH)
+		!IsA(expr, BoolExpr) && written_length(fragment->sql) > MAX_CALL_LENGTH)
 		return ms_refuse(writer, "an expression is too long");
 	return fragment;
 }

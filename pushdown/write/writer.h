@@ -68,7 +68,7 @@ typedef struct Fragment
 	/* Dates and times. */
 	bool ticks;	 /* see TICKS_AT_POSTGRES_EPOCH; otherwise a DATE or DATETIME */
 	bool recent; /* within the years that a TIMESTAMP can hold, or nearly */
-	int zone_shifts;
+
 	const struct Fragment *wall_clock; /* what this instant was resolved from, */
 	const pg_tz *zone;				   /* and in which zone */
 } Fragment;
@@ -226,6 +226,10 @@ typedef enum ZoneLookup
 	OFFSET_AT_WALL_CLOCK,
 	GAP_AT_WALL_CLOCK /* how far a time that the zone skips is moved on */
 } ZoneLookup;
+
+/* The planner cannot know each execution's zone: it writes a mark for the table. */
+#define ZONE_MARK '\xfe'
+#define MAX_ZONE_LOOKUP_LENGTH 24000
 
 extern const pg_tz *ms_named_zone(const Const *name);
 extern const char *ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup,

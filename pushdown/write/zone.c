@@ -101,7 +101,8 @@ add_period(StringInfo starts, StringInfo values, pg_time_t start, long value)
 /*
  * An expression for the microseconds that the lookup gives at these ticks.
  * Like PostgreSQL, it reads a skipped wall-clock time with the offset before
- * the transition, and a repeated one with the offset after it.
+ * the transition, and a repeated one with the offset after it.  Without a zone
+ * it is a stand-in for the planner.
  */
 const char *
 ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup, const char *ticks, bool recent)
@@ -109,13 +110,19 @@ ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup, const char *ticks, bool rec
 	pg_time_t cycle_start = start_of_year(CYCLE_START_YEAR);
 	pg_time_t end = recent ? start_of_year(LAST_RECENT_YEAR) :
 							 cycle_start + CYCLE_SECONDS + NEARBY_SECONDS;
-	Transition transition;
-	bool found = next_transition(
-		zone, start_of_year(recent ? FIRST_RECENT_YEAR : EARLIEST_YEAR), &transition);
-	long first = lookup == GAP_AT_WALL_CLOCK ? 0 : transition.before;
 	const char *seconds;
 	StringInfoData starts;
 	StringInfoData values;
+	Transition transition;
+	bool found;
+	long first;
+
+	if (zone == NULL)
+		return psprintf("%c%s%s", ZONE_MARK, ticks, recent ? "" : ticks);
+
+	found = next_transition(
+		zone, start_of_year(recent ? FIRST_RECENT_YEAR : EARLIEST_YEAR), &transition);
+	first = lookup == GAP_AT_WALL_CLOCK ? 0 : transition.before;
 
 	initStringInfo(&starts);
 	initStringInfo(&values);
