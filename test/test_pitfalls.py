@@ -212,6 +212,22 @@ def test_computed_time_bound_is_pushed(pg, values, relays, bound):
     assert sum(sent) < 5000
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT v FROM few JOIN t USING (id)",
+        "SELECT v FROM t WHERE id IN (SELECT id FROM few)",
+        "SELECT v FROM few, LATERAL (SELECT v FROM t WHERE id = few.id) s",
+    ],
+)
+def test_few_local_keys_fetch_few_rows(pg, numbers, relays, query):
+    pg.execute("CREATE TABLE few AS SELECT generate_series(4::int8, 200, 4) AS id")
+    pg.execute("ANALYZE few")
+    found, sent = traffic(pg, relays, query)
+    assert sorted(found) == [(n,) for n in range(4, 201, 4)]
+    assert sent[0] < 50000 and sent[1:] == [0, 0, 0]
+
+
 def test_one_sided_ranges_past_the_last_month(pg, values):
     last = datetime(2025, 4, 30, 12)
     values("datetime", "timestamp", *(datetime(2025, n, 1) for n in (1, 2, 3)), last)

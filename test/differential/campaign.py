@@ -18,6 +18,12 @@ QUERIES_PER_WORLD = 250
 MOST_REDUCTIONS = 150
 TRIES = 400  # queries spent on reducing one
 
+# Work that no shard can do, as it needs the rows of others.
+BY_DESIGN = re.compile(
+    "(HAVING|limit), because a group can span shards"
+    "|join, because matching rows can lie in different databases"
+)
+
 
 class Campaign:
     def __init__(self, cluster: Cluster, show: Callable[[str], None] = print) -> None:
@@ -37,7 +43,7 @@ class Campaign:
 
     @property
     def pushed_share(self) -> float:
-        """Of the plans that read a shard, those that left nothing to PostgreSQL."""
+        """Of the plans that read a shard, those that send all they could."""
         return self.pushed.total() / max(self.planned.total(), 1)
 
     def run(self, seed: int, queries: int) -> None:
@@ -78,7 +84,11 @@ class Campaign:
         return QueryMaker(dice, self.world.tables).query()
 
     def _outcomes(self, query: Query) -> tuple[Outcome, Outcome]:
-        return self.copy.answer(query), self.sharded.answer(query)
+        expected, actual = self.copy.answer(query), self.sharded.answer(query)
+        if query.altered and not actual.sqlstate:
+            with self.world.altered(*query.altered):
+                actual = self.sharded.run(query.statement)
+        return expected, actual
 
     def _try(self, number: int) -> None:
         dice = Dice(f"{self.world.seed} {number}")
@@ -89,7 +99,7 @@ class Campaign:
         if verdict == INVALID:
             self.invalid[expected.message.splitlines()[0]] += 1
         elif verdict not in [AGREED, UNDECIDED]:
-            self._reduce(number, dice.record, verdict, actual)
+            self._reduce(number, dice.record, verdict, (expected, actual))
         elif number % 3 == 0:
             self._count_pushdown(query)
 
@@ -97,15 +107,16 @@ class Campaign:
         plan = self.sharded.plan(query)
         reasons = re.findall("Kept Local: (.*)", plan)
         if "Remote SQL" in plan or reasons:
+            reasons = [x for x in reasons if not BY_DESIGN.match(x)]
             self.planned[query.shape] += 1
             self.pushed[query.shape] += not reasons
             self.reasons.update(reason[:100] for reason in reasons)
 
     def _reduce(
-        self, number: int, record: Record, verdict: str, actual: Outcome
+        self, number: int, record: Record, verdict: str, first: tuple[Outcome, Outcome]
     ) -> None:
-        world = self.world
-        query = self._make(Dice(record))
+        world, actual = self.world, first[1]
+        query = whole = self._make(Dice(record))
         known = actual.sqlstate and report.signature(world, query, verdict, actual)
         if known in self.kinds or self._reductions >= MOST_REDUCTIONS:
             self.kinds[known or f"{verdict}, not reduced"] += 1
@@ -131,13 +142,17 @@ class Campaign:
         if self.kinds[kind] > 1:
             return
         rows = {name: world.tables[name].rows for name in report.tables_of(query)}
-        outcomes, plan = (Outcome(), actual), ""
+        outcomes, plan = first, ""
         if reducible:
             for name in rows:
                 rows[name] = self._fewest_rows(name, lambda: fails(query))
             outcomes, plan = self._outcomes(query), self.sharded.plan(query)
             for name in rows:
                 world.fill(world.tables[name], world.tables[name].rows)
+            if judge(query, *outcomes) != verdict:
+                # It comes and goes, as when MySQL changes its plan; show the original.
+                query, outcomes, plan = whole, first, self.sharded.plan(whole)
+                rows = {x: world.tables[x].rows for x in report.tables_of(whole)}
         case = report.describe(world, query, rows, outcomes, plan)
         self.show(f"-- {kind}\n-- again: --seed {world.seed} --only {number}\n{case}\n")
 

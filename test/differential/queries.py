@@ -25,6 +25,7 @@ class Query:
     ordered: bool
     prints_vary: bool  # 1.0 may stand for 1.00
     errors_vary: bool  # whether it fails depends on the order of evaluation
+    altered: tuple[str, int] | None  # arguments of World.altered, for a second run
 
 
 class QueryMaker:
@@ -44,6 +45,10 @@ class QueryMaker:
         shape = dice.pick(shapes)
         statement = shape()
         statement = self.prefix + statement
+        with dice.part("alter"):
+            used = [x.name for x in self.make.columns if f"t.{x.name}" in statement]
+            alters = used and self.rows < 100 and dice.chance(0.01)
+            altered = (dice.pick(used), dice.below(1000)) if alters else None
         setup = ["RESET ALL"]
         with dice.part("settings"):
             zone = dice.pick(grammar.ZONES)
@@ -51,6 +56,9 @@ class QueryMaker:
                 setup.append(f"SET {dice.pick(PLANNER_SETTINGS)}")
             if dice.chance(0.3):
                 statement = self._prepare(statement, setup)
+                if dice.chance(0.3):  # the plan is made in another zone
+                    other = dice.pick(grammar.ZONES)
+                    setup += [f"SET TimeZone = '{other}'", statement]
             else:
                 statement = CONSTANT.sub(r"\1::\2", statement)
         setup.append(f"SET TimeZone = '{zone}'")
@@ -61,6 +69,7 @@ class QueryMaker:
             self.ordered,
             self.make.prints_vary,
             self.make.raising > 0 and self.skips_rows,
+            altered,
         )
 
     def select(self) -> str:

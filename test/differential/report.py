@@ -37,6 +37,8 @@ def describe(
         lines += _describe_table(world, query, name, kept)
     setup = query.setup.removeprefix("RESET ALL; ").replace("; DEALLOCATE ALL", "")
     lines += [f"{setup};", f"{query.statement};"]
+    if query.altered:
+        lines += [f"-- run again after a shard's column {query.altered[0]} was altered"]
     expected, actual = outcomes
     lines += [f"-- expected: {_show(expected, actual)}"]
     lines += [f"-- got:      {_show(actual, expected)}"]

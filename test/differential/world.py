@@ -117,6 +117,23 @@ class World:
             if values := "), (".join(placed[db_index, name]):
                 self._cursors[db_index].execute(f"INSERT INTO {name} VALUES ({values})")
 
+    @contextmanager
+    def altered(self, name: str, seed: int) -> Iterator[None]:
+        """For a while, give a column of one of t's tables another of its types."""
+        source = random.Random(seed)
+        table = self.tables["t"]
+        place = source.choice(physical_tables(table))
+        [column] = [column for column in table.columns if column.name == name]
+        before = self.mysql_types[place, name]
+        modify = f"ALTER TABLE {place[1]} MODIFY `{name}` "
+        self._declare(place, column, source.choice(column.type.mysql))
+        try:
+            self._cursors[place[0]].execute(modify + self.mysql_types[place, name])
+            yield
+        finally:
+            self._cursors[place[0]].execute(modify + before)
+            self.mysql_types[place, name] = before
+
     def _create(self, table: Table, shards_differ: bool) -> None:
         name, layout = table.name, table.layout
         columns = ", ".join(column.declaration for column in table.columns)
