@@ -11,6 +11,7 @@
 #include "fdw/remote/remote.h"
 #include "fdw/scan/scan.h"
 #include "fdw/statistics/analyze.h"
+#include "pushdown/page.h"
 #include "pushdown/planner.h"
 #include "routing/routing.h"
 
@@ -26,6 +27,7 @@ _PG_init(void)
 	ms_routing_init();
 	ms_remote_init();
 	ms_estimate_init();
+	ms_page_init();
 	ms_group_paths_init();
 	ms_key_paths_init();
 	MarkGUCPrefixReserved("mysql_shard");
@@ -39,6 +41,7 @@ ms_handler(PG_FUNCTION_ARGS)
 	routine->GetForeignRelSize = ms_get_rel_size;
 	routine->GetForeignPaths = ms_get_paths;
 	routine->GetForeignJoinPaths = ms_get_join_paths;
+	routine->GetForeignUpperPaths = ms_get_page_paths;
 	routine->GetForeignPlan = ms_get_plan;
 
 	routine->BeginForeignScan = ms_begin_scan;

@@ -29,6 +29,9 @@
 #define SORTED_ROW_COST 0.002
 #define FETCHED_ROW_COST 0.03
 
+#define SEARCH_ROUND_TRIPS 6
+#define SEARCH_PASSES 2
+
 /* A restriction that compares a bare column with values known before the scan. */
 typedef struct Search
 {
@@ -234,15 +237,8 @@ ms_order_is_indexed(const ShardQuery *query)
 	const SortKey *key = linitial(query->order);
 	const Var *column = list_nth(query->outputs, key->output);
 
-	if (query->grouped || !IsA(column, Var))
-		return false;
-	foreach_ptr(QueryTable, table, query->tables)
-	{
-		if (table->varno == column->varno)
-			return is_indexed(ms_logical_table(ms_routing_get(table->relid)),
-							  column->varattno);
-	}
-	return false;
+	return !query->grouped && IsA(column, Var) &&
+		   ms_likely_type(query, column)->indexed;
 }
 
 void
@@ -261,4 +257,17 @@ ms_cost_path(Path *path, const ShardRel *rel, const ShardQuery *query)
 	path->total_cost = path->startup_cost + examining + path->rows * FETCHED_ROW_COST;
 	if (!streams)
 		path->startup_cost += examining;
+}
+
+/* For a scan that searches for its page, and returns only what follows. */
+void
+ms_cost_page(Path *path, const ShardRel *rel, const ShardQuery *query, double offset)
+{
+	double share =
+		ms_order_is_indexed(query) ? Min(offset / Max(query->rows_per_shard, 1), 1) : 1;
+
+	path->startup_cost =
+		SEARCH_ROUND_TRIPS * (ROUND_TRIP_COST + rel->nshards * STATEMENT_COST) +
+		SEARCH_PASSES * share * rel->examined * EXAMINED_ROW_COST;
+	path->total_cost = path->startup_cost + path->rows * FETCHED_ROW_COST;
 }

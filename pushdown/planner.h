@@ -59,6 +59,8 @@ extern bool ms_order_is_indexed(const ShardQuery *query);
 extern void ms_estimate_rel(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 							const Bitmapset *shards);
 extern void ms_cost_path(Path *path, const ShardRel *rel, const ShardQuery *query);
+extern void ms_cost_page(Path *path, const ShardRel *rel, const ShardQuery *query,
+						 double offset);
 
 /* join.c */
 extern void ms_get_join_paths(PlannerInfo *root, RelOptInfo *joinrel,

@@ -38,6 +38,7 @@ enum
 	PACKED_NOTES,
 	PACKED_KEY_CHANNEL,
 	PACKED_EXAMINES_MANY,
+	PACKED_SKIPS_OFFSET,
 	PACKED_SCALARS
 };
 
@@ -80,6 +81,7 @@ ms_query_pack(const ShardQuery *query)
 		list_concat(packed, list_make5(tables, order, query->whole_by, query->notes,
 									   makeInteger(query->key_channel)));
 	packed = lappend(packed, makeBoolean(query->examines_many));
+	packed = lappend(packed, makeBoolean(query->skips_offset));
 	return lappend(
 		packed,
 		list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
@@ -122,6 +124,7 @@ ms_query_unpack(List *packed)
 	query->notes = list_nth(packed, PACKED_NOTES);
 	query->key_channel = intVal(list_nth(packed, PACKED_KEY_CHANNEL));
 	query->examines_many = boolVal(list_nth(packed, PACKED_EXAMINES_MANY));
+	query->skips_offset = boolVal(list_nth(packed, PACKED_SKIPS_OFFSET));
 	query->nreturned = intVal(linitial(scalars));
 	query->grouped = boolVal(lsecond(scalars));
 	query->runs_once = boolVal(lthird(scalars));

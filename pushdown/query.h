@@ -51,7 +51,6 @@ typedef struct ShardQuery
 	/* Further conditions, key = ANY (NULL), whose arrays merge/collect.c supplies. */
 	List *key_tests;
 	int key_channel;
-	double sample; /* for ANALYZE, not in plans: the chance of each row; 0 for all */
 
 	/* The first nreturned outputs fill the scan's tuple; the merge needs the rest. */
 	List *outputs;
@@ -69,6 +68,11 @@ typedef struct ShardQuery
 	/* No more than offset + limit rows are needed; either may be NULL. */
 	Expr *limit;
 	Expr *offset;
+	bool skips_offset; /* the scan does, and not a Limit above it */
+
+	/* These two are never in a plan. */
+	double sample;	 /* the chance that a row is taken; 0 for all rows */
+	bool one_stream; /* rows with a NULL first key get no statement of their own */
 
 	Oid userid;			/* whose mapping to use; InvalidOid for the current user */
 	bool runs_once;		/* there is no rescan, and no other scan in the statement */

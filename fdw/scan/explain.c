@@ -56,7 +56,9 @@ rehearse(ShardScan *scan, ExplainState *es, bool *prunes_later)
 	fanout = ms_fanout_create(scan->session, query);
 	if (es->verbose)
 		fanout->statements =
-			ms_fanout_write(fanout, fanout->units, ms_rows_wanted(query));
+			ms_searches_for_page(fanout) ?
+				ms_rehearse_search(scan, fanout) :
+				ms_fanout_write(fanout, fanout->units, ms_rows_wanted(query));
 	return fanout;
 }
 
@@ -66,6 +68,16 @@ merge_method(const ShardQuery *query)
 	if (query->order != NIL)
 		return "priority queue";
 	return query->limit != NULL ? "append until the limit is reached" : "append";
+}
+
+static const char *
+offset_method(const ShardQuery *query, bool searches, const ExplainState *es)
+{
+	if (searches)
+		return "found by keys and counts";
+	return es->analyze || IsA(query->offset, Const) ?
+			   "rows are discarded" :
+			   "found by keys and counts if deep";
 }
 
 static void
@@ -164,6 +176,7 @@ ms_explain_scan(ForeignScanState *node, ExplainState *es)
 	const ShardQuery *query = scan->query;
 	Bitmapset *shards = NULL;
 	bool prunes_later = false;
+	bool searches = scan->totals.searched;
 	List *relations = NIL;
 	List *notes = NIL;
 	List *statements;
@@ -181,6 +194,7 @@ ms_explain_scan(ForeignScanState *node, ExplainState *es)
 		foreach_ptr(Unit, unit, fanout->units)
 			shards = bms_add_members(shards, unit->shards[0]);
 		statements = fanout->statements;
+		searches = ms_searches_for_page(fanout);
 	}
 
 	foreach_ptr(QueryTable, table, query->tables)
@@ -190,6 +204,8 @@ ms_explain_scan(ForeignScanState *node, ExplainState *es)
 	explain_shards(ms_routing_get(((QueryTable *) linitial(query->tables))->relid),
 				   shards, prunes_later, es);
 	ExplainPropertyText("Merge", merge_method(query), es);
+	if (query->skips_offset)
+		ExplainPropertyText("Offset", offset_method(query, searches, es), es);
 
 	foreach_node(String, note, query->notes)
 		notes = lappend(notes, strVal(note));

@@ -11,6 +11,7 @@
 typedef struct Unit
 {
 	const Shard *driver;
+	int64 offset; /* rows that its statement skips */
 	Bitmapset *shards[FLEXIBLE_ARRAY_MEMBER];
 } Unit;
 

@@ -156,6 +156,8 @@ find_more_units(ShardScan *scan)
 		query = linitial(scan->batches);
 		scan->batches = list_delete_first(scan->batches);
 		scan->fanout = ms_fanout_create(scan->session, query);
+		if (query->skips_offset)
+			ms_skip_offset(scan);
 		scan->next_unit = 0;
 		scan->wave_size = list_length(scan->fanout->units);
 
@@ -216,19 +218,15 @@ name_of_stream(void *stream)
 	return ms_shard_label(shard->db, shard->table_name);
 }
 
-static OrderedMerge *
-begin_merge(ShardScan *scan)
+SortSupport
+ms_sort_keys(const ShardScan *scan)
 {
-	MergeSource source = {.ncolumns = list_length(scan->query->outputs),
-						  .nkeys = list_length(scan->query->order),
-						  .next = next_of_stream,
-						  .name = name_of_stream,
-						  .arg = scan};
+	SortSupport keys =
+		palloc0(list_length(scan->query->order) * sizeof(SortSupportData));
 
-	source.keys = palloc0(source.nkeys * sizeof(SortSupportData));
 	foreach_ptr(SortKey, key, scan->query->order)
 	{
-		SortSupport support = &source.keys[foreach_current_index(key)];
+		SortSupport support = &keys[foreach_current_index(key)];
 		TypeCacheEntry *type = lookup_type_cache(scan->readers[key->output].type,
 												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
@@ -241,6 +239,19 @@ begin_merge(ShardScan *scan)
 		PrepareSortSupportFromOrderingOp(key->descending ? type->gt_opr : type->lt_opr,
 										 support);
 	}
+	return keys;
+}
+
+static OrderedMerge *
+begin_merge(ShardScan *scan)
+{
+	MergeSource source = {.ncolumns = list_length(scan->query->outputs),
+						  .nkeys = list_length(scan->query->order),
+						  .keys = ms_sort_keys(scan),
+						  .next = next_of_stream,
+						  .name = name_of_stream,
+						  .arg = scan};
+
 	return ms_merge_begin(&source, scan->fanout->statements);
 }
 
@@ -265,12 +276,16 @@ begin_run(ShardScan *scan)
 
 	scan->running = true;
 	scan->seen = returns_distinct_integers(query) ? ms_seen_create() : NULL;
+	scan->rows_to_discard = 0;
 	scan->batches =
 		query->key_tests != NIL ? ms_key_batches(scan, query) : list_make1(query);
 	scan->rows_wanted = ms_rows_wanted(query);
 
 	if (send_wave(scan) && query->order != NIL)
 		scan->merge = begin_merge(scan);
+	while (scan->merge != NULL && scan->rows_to_discard-- > 0 &&
+		   ms_merge_next(scan->merge) != NULL)
+		CHECK_FOR_INTERRUPTS();
 	MemoryContextSwitchTo(outer);
 }
 

@@ -18,6 +18,7 @@ typedef struct ScanTotals
 	List *statements;  /* of the last run */
 	uint64 keys;	   /* sent for a join */
 	bool too_many_keys;
+	bool searched; /* for a deep page */
 	uint64 round_trips;
 	uint64 rows;
 	uint64 bytes;
@@ -46,6 +47,7 @@ typedef struct ShardScan
 	int next_unit;
 	int wave_size;
 	int64 rows_wanted; /* or NO_LIMIT */
+	int64 rows_to_discard;
 
 	ScanTotals totals;
 } ShardScan;
@@ -64,6 +66,17 @@ extern int64 ms_rows_wanted(const ShardQuery *query);
 
 /* keys.c: the bound query, narrowed to each batch of a join's keys. */
 extern List *ms_key_batches(ShardScan *scan, ShardQuery *query);
+
+/* How the merge compares rows of the scan's outputs. */
+extern SortSupport ms_sort_keys(const ShardScan *scan);
+
+/*
+ * page.c.  ms_skip_offset() narrows the scan's new Fanout to the page, or else
+ * sets rows_to_discard.  ms_rehearse_search() writes a search's first Statements.
+ */
+extern bool ms_searches_for_page(const Fanout *fanout);
+extern void ms_skip_offset(ShardScan *scan);
+extern List *ms_rehearse_search(ShardScan *scan, Fanout *fanout);
 
 /* Adds the statements in flight to the totals, and closes them. */
 extern void ms_finish_batch(ShardScan *scan);

@@ -141,7 +141,7 @@ ms_choose_units(const ShardQuery *query, const Writer *writer)
 	const Member *driver;
 
 	listing.members = palloc0(listing.nmembers * sizeof(Member));
-	listing.unit = palloc(unit_size(&listing));
+	listing.unit = palloc0(unit_size(&listing));
 	foreach_ptr(QueryTable, table, query->tables)
 	{
 		const WriterTable *written = &writer->tables[foreach_current_index(table)];

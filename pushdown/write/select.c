@@ -360,7 +360,7 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 	if (part == PART_NULLS)
 		filters = add_item(filters, ms_null_search(writer, first_key));
 	if (query->sample > 0)
-		filters = add_item(filters, psprintf("RAND() < %e", query->sample));
+		filters = lcons(psprintf("RAND() < %e", query->sample), filters);
 
 	select->forms = palloc(list_length(query->outputs) * sizeof(OutputForm));
 	foreach_ptr(Expr, output, query->outputs)
@@ -388,7 +388,8 @@ key_to_split_by(Writer *writer, const ShardQuery *query)
 	const SortKey *key;
 	const Fragment *value;
 
-	if (query->order == NIL || query->grouped || !query->examines_many)
+	if (query->order == NIL || query->grouped || !query->examines_many ||
+		query->one_stream)
 		return NULL;
 	key = linitial(query->order);
 	writer->present = add_present_columns(NIL, query->conditions);

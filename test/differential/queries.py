@@ -61,6 +61,9 @@ class QueryMaker:
                     setup += [f"SET TimeZone = '{other}'", statement]
             else:
                 statement = CONSTANT.sub(r"\1::\2", statement)
+        with dice.part("deep page"):
+            if " OFFSET " in statement + " ".join(setup) and dice.chance(0.7):
+                setup.insert(1, "SET mysql_shard.deep_page_offset = 1")
         setup.append(f"SET TimeZone = '{zone}'")
         return Query(
             shape.__name__ + (" of a join" if self.joined else ""),
