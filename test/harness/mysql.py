@@ -93,6 +93,11 @@ class MySQL(Server):
             f"--datadir={self.data}",
         ]
 
+    def launch(self, *arguments: str) -> None:
+        # MySQL takes a killed process that is not yet reaped for this file's owner.
+        (self.directory / "socket.lock").unlink(missing_ok=True)
+        super().launch(*arguments)
+
     def accepts_connections(self) -> bool:
         try:
             self.connect().close()
