@@ -228,6 +228,13 @@ def test_few_local_keys_fetch_few_rows(pg, numbers, relays, query):
     assert sent[0] < 50000 and sent[1:] == [0, 0, 0]
 
 
+def test_deep_page_leaves_the_rows_before_it(pg, numbers, relays):
+    query = "SELECT id, v FROM t ORDER BY id LIMIT 10 OFFSET 90000"
+    found, sent = traffic(pg, relays, query)
+    assert found == [(n, n) for n in range(90000, 90010)]
+    assert sum(sent) < 200000  # those rows take 1.4 MB
+
+
 def test_one_sided_ranges_past_the_last_month(pg, values):
     last = datetime(2025, 4, 30, 12)
     values("datetime", "timestamp", *(datetime(2025, n, 1) for n in (1, 2, 3)), last)
