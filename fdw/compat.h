@@ -17,10 +17,14 @@
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#include "parser/parse_relation.h"
 #include "varatt.h"
 #define ms_group_clauses(root) ((root)->processed_groupClause)
 #define ms_forget_presorting(aggref) ((aggref)->aggpresorted = false)
 #define ms_explains_generic_plan(es) ((es)->generic)
+typedef RTEPermissionInfo RelationPermissions;
+#define ms_add_permissions(query, entry)                                               \
+	addRTEPermissionInfo(&(query)->rteperminfos, entry)
 #define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
 									ngroups)                                           \
 	create_groupingsets_path(root, rel, input, NIL, strategy, rollups, costs)
@@ -28,6 +32,8 @@
 #define ms_group_clauses(root) ((root)->parse->groupClause)
 #define ms_forget_presorting(aggref) ((void) 0)
 #define ms_explains_generic_plan(es) false
+typedef RangeTblEntry RelationPermissions;
+#define ms_add_permissions(query, entry) (entry)
 #define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
 									ngroups)                                           \
 	create_groupingsets_path(root, rel, input, NIL, strategy, rollups, costs, ngroups)
@@ -53,6 +59,7 @@
 #include "commands/explain_state.h"
 #include "rewrite/rewriteManip.h"
 #define ms_pathkey_descends(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
+#define ms_set_reverse_sort(clause, reverse) ((clause)->reverse_sort = (reverse))
 
 /* A copy of an expression over group keys, as it is before grouping sets null them. */
 #define ms_without_grouping_marks(root, expr)                                          \
@@ -60,6 +67,7 @@
 									bms_make_singleton((root)->group_rtindex), NULL))
 #else
 #define ms_pathkey_descends(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
+#define ms_set_reverse_sort(clause, reverse) ((void) 0)
 #define ms_without_grouping_marks(root, expr) copyObject(expr)
 #endif
 

@@ -205,6 +205,18 @@ ms_column_type(LogicalTable *table, int shard, AttrNumber attnum)
 	return type != NULL ? type : ms_column_variant(table, attnum, 0);
 }
 
+bool
+ms_same_types(LogicalTable *table, int a, int b, const Bitmapset *attnums)
+{
+	foreach_member(attnum, attnums)
+	{
+		if (ms_column_type(table, a, (AttrNumber) attnum) !=
+			ms_column_type(table, b, (AttrNumber) attnum))
+			return false;
+	}
+	return true;
+}
+
 Bitmapset *
 ms_unknown_shards(LogicalTable *table, const Bitmapset *shards,
 				  const Bitmapset *attnums)

@@ -51,6 +51,8 @@ extern LogicalTable *ms_logical_table(const Routing *routing);
 extern const ColumnType *ms_column_type(LogicalTable *table, int shard,
 										AttrNumber attnum);
 
+extern bool ms_same_types(LogicalTable *table, int a, int b, const Bitmapset *attnums);
+
 /* The nth of a column's variants, or its last. */
 extern const ColumnType *ms_column_variant(LogicalTable *table, AttrNumber attnum,
 										   int n);

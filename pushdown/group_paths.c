@@ -160,6 +160,7 @@ split_step(const Step *step, const ShardQuery *rows, Relids relids, bool joined,
 	ShardQuery *query = ms_query_copy(rows);
 
 	query->grouped = true;
+	query->speculative = joined;
 	query->outputs = NIL;
 	stack->step = step;
 	stack->input = create_empty_pathtarget();

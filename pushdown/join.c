@@ -160,19 +160,21 @@ finds_matches(const ShardQuery *query, List *tables, List *clauses)
 	return false;
 }
 
-/* A UNION would bring differing types to a common one. */
+/* A UNION would bring the differing types of a database's shards to a common one. */
 static bool
 shards_differ(const ShardQuery *query)
 {
 	foreach_ptr(QueryTable, table, query->tables)
 	{
-		const LogicalTable *logical = ms_logical_table(ms_routing_get(table->relid));
+		LogicalTable *logical = ms_logical_table(ms_routing_get(table->relid));
+		const Routing *routing = logical->routing;
+		const Bitmapset *columns =
+			table->reach == REACH_ALL ? ms_query_columns(query, table->varno) : NULL;
 
-		for (int i = 0; i < logical->ncolumns && table->reach == REACH_ALL &&
-						!logical->routing->broadcast;
-			 i++)
+		for (int shard = 1; shard < routing->nshards && columns != NULL; shard++)
 		{
-			if (list_length(logical->columns[i].variants) > 1)
+			if (routing->shards[shard].db == routing->shards[shard - 1].db &&
+				!ms_same_types(logical, shard, shard - 1, columns))
 				return true;
 		}
 	}
@@ -272,8 +274,7 @@ build_join(ShardRel *joined, RelOptInfo *joinrel, RelOptInfo *outerrel,
 					  jointype))
 		return "matching rows can lie in different databases";
 	widen_reach(right_tables, jointype);
-	if (shards_differ(query))
-		return "the shards to be read together differ in their types";
+
 	if (outerrel->rows / Max(left->nshards, 1) * innerrel->rows /
 				Max(right->nshards, 1) >
 			MAX_COMPARED_PAIRS &&
@@ -282,11 +283,14 @@ build_join(ShardRel *joined, RelOptInfo *joinrel, RelOptInfo *outerrel,
 		return "MariaDB has no index to join by";
 
 	join->quals = (Node *) list_concat((List *) join->quals, right->query->conditions);
-	return add_outputs(
+	refusal = add_outputs(
 		query,
 		list_concat_copy(joinrel->reltarget->exprs,
 						 extract_actual_clauses(joined->local_conditions, false)),
 		jointype == JOIN_SEMI || jointype == JOIN_ANTI ? innerrel->relids : NULL);
+	if (refusal == NULL && shards_differ(query))
+		return "the shards to be read together differ in their types";
+	return refusal;
 }
 
 void

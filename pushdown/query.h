@@ -70,9 +70,10 @@ typedef struct ShardQuery
 	Expr *offset;
 	bool skips_offset; /* the scan does, and not a Limit above it */
 
-	/* These two are never in a plan. */
-	double sample;	 /* the chance that a row is taken; 0 for all rows */
-	bool one_stream; /* rows with a NULL first key get no statement of their own */
+	/* These are never in a plan. */
+	bool speculative; /* PostgreSQL will drop some rows, on which nothing may fail */
+	double sample;	  /* the chance that a row is taken; 0 for all rows */
+	bool one_stream;  /* rows with a NULL first key get no statement of their own */
 
 	Oid userid;			/* whose mapping to use; InvalidOid for the current user */
 	bool runs_once;		/* there is no rescan, and no other scan in the statement */

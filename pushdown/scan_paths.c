@@ -137,7 +137,8 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 		if (shards_are_final || table->columns[var->varattno - 1].variants == NIL)
 			attnums = bms_add_member(attnums, var->varattno);
 	}
-	if (!bms_is_empty(shards) && (!shards_are_final || routing->broadcast))
+	if (!bms_is_empty(shards) &&
+		(!shards_are_final || (routing->broadcast && root->simple_rel_array_size <= 2)))
 		shards = bms_make_singleton(bms_next_member(shards, -1));
 	if (!ms_is_analyzed(rel))
 		unmeasured = ms_unmeasured_shards(
@@ -292,8 +293,10 @@ ms_add_scan_paths(PlannerInfo *root, RelOptInfo *rel)
 	if (root->query_pathkeys != NIL && !groups)
 	{
 		ShardQuery *ordered = ms_query_copy(unordered);
-		const char *refusal =
-			ms_order_by_pathkeys(ordered, rel->relids, root->query_pathkeys);
+		const char *refusal;
+
+		ordered->speculative = !is_whole_from || shard_rel->local_conditions != NIL;
+		refusal = ms_order_by_pathkeys(ordered, rel->relids, root->query_pathkeys);
 
 		if (refusal == NULL && feeds_limit)
 			try_limit(root, shard_rel, ordered);

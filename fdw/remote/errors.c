@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 
 #include "fdw/remote/connection.h"
+#include "fdw/remote/quote.h"
 
 #define SHOWN_SQL_BYTES 1000
 
@@ -59,7 +60,7 @@ static const KnownError known_errors[] = {
 	{1213, ERRCODE_T_R_DEADLOCK_DETECTED, "deadlock detected", HINT_RETRY},
 	{1226, ERRCODE_CONFIGURATION_LIMIT_EXCEEDED},
 	{1227, ERRCODE_INSUFFICIENT_PRIVILEGE, NULL, HINT_GRANT},
-	{1242, ERRCODE_DATA_EXCEPTION, "division by zero or value out of range",
+	{1242, ERRCODE_DIVISION_BY_ZERO, "division by zero",
 	 "An expression of the query has no result for some row."},
 	{1260, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "an aggregated value is too long for MySQL",
 	 "Raise max_allowed_packet in MySQL."},
@@ -100,13 +101,21 @@ static const KnownError known_errors[] = {
 };
 
 static const KnownError *
-look_up(int number)
+look_up(const Failure *failure)
 {
 	static const KnownError unknown = {0};
+	static const KnownError invalid_date = {
+		1690, ERRCODE_DATETIME_FIELD_OVERFLOW,
+		"a column holds a value that " INVALID_DATE_MARK,
+		"Set the option zero_dates to 'null' to read it as NULL."};
+
+	if (failure->number == invalid_date.number &&
+		strstr(failure->message, INVALID_DATE_MARK) != NULL)
+		return &invalid_date;
 
 	for (size_t i = 0; i < lengthof(known_errors); i++)
 	{
-		if (known_errors[i].number == number)
+		if (known_errors[i].number == failure->number)
 			return &known_errors[i];
 	}
 	return &unknown;
@@ -171,7 +180,7 @@ ms_remote_text(const char *utf8)
 char *
 ms_failure_cause(const Failure *failure)
 {
-	const char *known = look_up(failure->number)->cause;
+	const char *known = look_up(failure)->cause;
 	char *cause = ms_remote_text(known && !failure->ours ? known : failure->message);
 
 	/* Which clause lacks the column is of no help to one who never wrote it. */
@@ -192,7 +201,7 @@ ms_shard_label(const ShardDb *db, const char *table_name)
 static int
 failure_sqlstate(const Failure *failure)
 {
-	int known = look_up(failure->number)->sqlstate;
+	int known = look_up(failure)->sqlstate;
 
 	if (known != 0)
 		return known;
@@ -210,7 +219,7 @@ failure_sqlstate(const Failure *failure)
 static const char *
 failure_hint(const Failure *failure)
 {
-	const char *known = look_up(failure->number)->hint;
+	const char *known = look_up(failure)->hint;
 
 	if (known || failure->kind == FAILURE_STATEMENT)
 		return known;

@@ -33,20 +33,6 @@ ms_fanout_create(RemoteSession *session, const ShardQuery *query)
 	return fanout;
 }
 
-static bool
-same_types(const Fanout *fanout, int n, int a, int b)
-{
-	LogicalTable *table = fanout->writer.tables[n].table;
-
-	foreach_member(attnum, fanout->columns[n])
-	{
-		if (ms_column_type(table, a, (AttrNumber) attnum) !=
-			ms_column_type(table, b, (AttrNumber) attnum))
-			return false;
-	}
-	return true;
-}
-
 /* Points the writer at a unit.  Would it write the same as for the last one? */
 static bool
 aim_writer(Fanout *fanout, const Unit *unit)
@@ -58,13 +44,15 @@ aim_writer(Fanout *fanout, const Unit *unit)
 		WriterTable *table = &fanout->writer.tables[i];
 		int first = bms_next_member(unit->shards[i], -1);
 
-		same = same && table->shard >= 0 && same_types(fanout, i, table->shard, first);
+		same = same && table->shard >= 0 &&
+			   ms_same_types(table->table, table->shard, first, fanout->columns[i]);
 		table->shard = first;
 		foreach_member(shard, unit->shards[i])
 		{
-			if (shard != first && !same_types(fanout, i, first, shard))
-				ms_raise_stale_plan(table->table->routing->relid,
-									"its shards have come to differ");
+			if (shard != first &&
+				!ms_same_types(table->table, first, shard, fanout->columns[i]))
+				ms_refuse(&fanout->writer,
+						  "the shards to be read together differ in their types");
 		}
 	}
 	return same;
@@ -123,6 +111,18 @@ make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
 	return statement;
 }
 
+void
+ms_fanout_raise_overtaken(const Fanout *fanout)
+{
+	const WriterTable *table = &fanout->writer.tables[0];
+	const Shard *shard = &table->table->routing->shards[table->shard];
+
+	ms_raise_stale_plan(table->table->routing->relid,
+						psprintf("it has turned out that for shard %s %s",
+								 ms_shard_label(shard->db, shard->table_name),
+								 fanout->writer.refusal));
+}
+
 List *
 ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 {
@@ -137,12 +137,11 @@ ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 	{
 		if (!aim_writer(fanout, unit) || selects == NIL)
 			selects = ms_write_selects(writer, fanout->query);
-		if (writer->refusal != NULL)
-			ms_raise_stale_plan(
-				writer->tables[0].table->routing->relid,
-				psprintf("it has turned out that for shard %s %s",
-						 ms_shard_label(unit->driver->db, unit->driver->table_name),
-						 writer->refusal));
+		fanout->overtaken = writer->refusal != NULL;
+		if (fanout->overtaken && !fanout->may_be_overtaken)
+			ms_fanout_raise_overtaken(fanout);
+		if (fanout->overtaken)
+			return NIL;
 		foreach_ptr(Select, select, selects)
 			statements = lappend(statements,
 								 make_statement(fanout, unit, select, limit, &buffer));
@@ -210,6 +209,9 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 		ms_learn_date_spans(fanout->session, writer->stale_spans);
 		fanout->statements = ms_fanout_write(fanout, units, limit);
 	}
+
+	if (fanout->overtaken)
+		return true;
 
 	fanout->batch = ms_batch_create(fanout->session);
 	must_probe |= !is_own_probe(fanout);

@@ -33,6 +33,11 @@ typedef struct Fanout
 
 	RemoteBatch *batch;
 	List *statements; /* of that batch */
+
+	/* If this is set, types that the query does not suit are no error, but set
+	 * overtaken. */
+	bool may_be_overtaken;
+	bool overtaken;
 } Fanout;
 
 #define NO_LIMIT (-1)
@@ -52,6 +57,9 @@ extern void ms_fanout_close(Fanout *fanout);
 
 /* units.c */
 extern List *ms_choose_units(const ShardQuery *query, const Writer *writer);
+
+/* Raises the error for types that the query does not suit. */
+extern void ms_fanout_raise_overtaken(const Fanout *fanout);
 
 /* For a plan that the shards have overtaken. */
 extern void ms_raise_stale_plan(Oid relid, const char *change);

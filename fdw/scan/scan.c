@@ -190,6 +190,9 @@ send_wave(ShardScan *scan)
 		if (scan->query->runs_once &&
 			scan->next_unit == list_length(scan->fanout->units))
 			flags |= BATCH_LAST;
+
+		/* Another plan can take over until a row has been returned. */
+		scan->fanout->may_be_overtaken = !scan->running && !scan->query->skips_offset;
 		ms_fanout_send(scan->fanout, units, scan->rows_wanted, flags);
 	}
 	MemoryContextSwitchTo(outer);
@@ -264,6 +267,18 @@ returns_distinct_integers(const ShardQuery *query)
 }
 
 static void
+replan(ShardScan *scan, const ShardQuery *query)
+{
+	const EState *estate = scan->node->ss.ps.state;
+
+	if (estate->es_plannedstmt->commandType == CMD_SELECT ||
+		estate->es_plannedstmt->commandType == CMD_INSERT)
+		scan->replanned = ms_replan(query, scan->rows_wanted, estate->es_snapshot);
+	if (scan->replanned == NULL)
+		ms_fanout_raise_overtaken(scan->fanout);
+}
+
+static void
 begin_run(ShardScan *scan)
 {
 	MemoryContext outer = MemoryContextSwitchTo(scan->run_memory);
@@ -274,15 +289,17 @@ begin_run(ShardScan *scan)
 		values = lappend(values, ms_parameter_value(scan, parameter));
 	query = ms_query_bind(scan->query, values);
 
-	scan->running = true;
 	scan->seen = returns_distinct_integers(query) ? ms_seen_create() : NULL;
 	scan->rows_to_discard = 0;
 	scan->batches =
 		query->key_tests != NIL ? ms_key_batches(scan, query) : list_make1(query);
 	scan->rows_wanted = ms_rows_wanted(query);
 
-	if (send_wave(scan) && query->order != NIL)
+	if (send_wave(scan) && scan->fanout->overtaken)
+		replan(scan, query);
+	else if (scan->fanout != NULL && scan->fanout->batch != NULL && query->order != NIL)
 		scan->merge = begin_merge(scan);
+	scan->running = true;
 	while (scan->merge != NULL && scan->rows_to_discard-- > 0 &&
 		   ms_merge_next(scan->merge) != NULL)
 		CHECK_FOR_INTERRUPTS();
@@ -290,18 +307,31 @@ begin_run(ShardScan *scan)
 }
 
 static bool
+fill_tuple(const ShardScan *scan, TupleTableSlot *slot, const Datum *values,
+		   const bool *isnull)
+{
+	for (int i = 0; i < scan->query->nreturned; i++)
+	{
+		slot->tts_values[scan->destinations[i]] = values[i];
+		slot->tts_isnull[scan->destinations[i]] = isnull[i];
+	}
+	return true;
+}
+
+static bool
 next_merged(ShardScan *scan, TupleTableSlot *slot)
 {
 	const MergeRow *row = ms_merge_next(scan->merge);
 
-	if (row == NULL)
-		return false;
-	for (int i = 0; i < scan->query->nreturned; i++)
-	{
-		slot->tts_values[scan->destinations[i]] = row->values[i];
-		slot->tts_isnull[scan->destinations[i]] = row->isnull[i];
-	}
-	return true;
+	return row != NULL && fill_tuple(scan, slot, row->values, row->isnull);
+}
+
+static bool
+next_replanned(ShardScan *scan, TupleTableSlot *slot)
+{
+	const TupleTableSlot *row = ms_replanned_row(scan->replanned);
+
+	return row != NULL && fill_tuple(scan, slot, row->tts_values, row->tts_isnull);
 }
 
 static bool
@@ -340,6 +370,16 @@ next_unseen(ShardScan *scan, TupleTableSlot *slot)
 	return false;
 }
 
+static bool
+next_row(ShardScan *scan, TupleTableSlot *slot)
+{
+	if (scan->merge != NULL)
+		return next_merged(scan, slot);
+	if (unlikely(scan->replanned != NULL))
+		return next_replanned(scan, slot);
+	return scan->seen != NULL ? next_unseen(scan, slot) : next_to_arrive(scan, slot);
+}
+
 TupleTableSlot *
 ms_iterate_scan(ForeignScanState *node)
 {
@@ -353,9 +393,7 @@ ms_iterate_scan(ForeignScanState *node)
 
 	if (unlikely(!scan->running))
 		begin_run(scan);
-	if (scan->merge != NULL ? next_merged(scan, slot) :
-		scan->seen != NULL	? next_unseen(scan, slot) :
-							  next_to_arrive(scan, slot))
+	if (next_row(scan, slot))
 		ExecStoreVirtualTuple(slot);
 	return slot;
 }
@@ -366,6 +404,9 @@ ms_rescan(ForeignScanState *node)
 	ShardScan *scan = node->fdw_state;
 
 	ms_finish_batch(scan);
+	if (scan->replanned != NULL)
+		ms_replan_end(scan->replanned);
+	scan->replanned = NULL;
 	scan->running = false;
 	scan->fanout = NULL;
 	scan->merge = NULL;
@@ -378,6 +419,6 @@ ms_end_scan(ForeignScanState *node)
 {
 	ShardScan *scan = node->fdw_state;
 
-	ms_finish_batch(scan);
+	ms_rescan(node);
 	ms_session_close(scan->session);
 }

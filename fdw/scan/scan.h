@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 
 #include "fdw/scan/fanout.h"
+#include "fdw/scan/replan.h"
 #include "merge/ordered.h"
 #include "merge/seen.h"
 
@@ -41,6 +42,7 @@ typedef struct ShardScan
 	bool running;
 	List *batches; /* bound queries that have yet to get a Fanout */
 	Fanout *fanout;
+	QueryDesc *replanned; /* if set, it has taken the fanout's place */
 	OrderedMerge *merge;
 	SeenValues
 		*seen; /* set if the rows are single integers whose repeats do not count */

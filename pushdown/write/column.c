@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
+#include "fdw/remote/quote.h"
 #include "pushdown/write/writer.h"
 
 /* The column being written. */
@@ -304,7 +305,8 @@ write_moment(const Column *column, ValueClass class)
 	if (ms_zero_dates_raise(column->table->table->routing->relid))
 	{
 		fragment->sql =
-			psprintf("IF(%1$s IS TRUE OR %2$s <=> NULL OR " RAISE_SQL ", %2$s, NULL)",
+			psprintf("IF(%1$s IS TRUE OR %2$s <=> NULL OR " RAISE_INVALID_DATE(
+						 "%2$s") ", %2$s, NULL)",
 					 fragment->valid, name);
 		fragment->valid = psprintf("(%s IS NOT NULL OR NULL)", fragment->sql);
 	}

@@ -215,9 +215,21 @@ compare_with_constant(Writer *writer, Comparison comparison, const Fragment *ope
 							 operators[comparison], literal));
 }
 
+static bool
+are_alike(const Fragment *a, const Fragment *b)
+{
+	if (a->column == NULL || b->column == NULL)
+		return false;
+	if (IS_TEXT_CLASS(a->class))
+		return ms_collates_exactly(a->source) == ms_collates_exactly(b->source);
+	return a->source->remote.kind == b->source->remote.kind &&
+		   a->source->remote.scale == b->source->remote.scale;
+}
+
 static const char *
 compare_operands(Writer *writer, Comparison comparison, Fragment *left, Fragment *right)
 {
+	const char *pattern = "(%s %s %s)";
 	const char *test;
 
 	if (left->ticks != right->ticks)
@@ -226,15 +238,12 @@ compare_operands(Writer *writer, Comparison comparison, Fragment *left, Fragment
 		right = ms_in_ticks(writer, right);
 	}
 
-	/* A join must not look a value up in an index that would round it. */
-	if (left->column != NULL && right->column != NULL && left->class != CLASS_INTEGER &&
-		!IS_TEXT_CLASS(left->class) &&
-		(left->source->remote.kind != right->source->remote.kind ||
-		 left->source->remote.scale != right->source->remote.scale))
-		return psprintf("(COALESCE(%s) %s COALESCE(%s))", ms_sql(writer, left),
-						operators[comparison], ms_sql(writer, right));
+	/* A join must not look a value up in an index that would round or convert it. */
+	if (left->class != CLASS_INTEGER &&
+		(left->column != NULL || right->column != NULL) && !are_alike(left, right))
+		pattern = "(COALESCE(%s) %s COALESCE(%s))";
 
-	test = psprintf("(%s %s %s)", comparable_sql(writer, left), operators[comparison],
+	test = psprintf(pattern, comparable_sql(writer, left), operators[comparison],
 					comparable_sql(writer, right));
 	if (comparison == CMP_EQ && IS_TEXT_CLASS(left->class) &&
 		ms_text_columns_match(left, right))

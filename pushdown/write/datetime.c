@@ -444,6 +444,7 @@ add_seconds(Writer *writer, ValueClass class, int64 start, Expr *seconds)
 		psprintf("(%s * 67108864 DIV 67108864 * 1000000 + " INT64_FORMAT ")",
 				 count->sql, start));
 	result->recent = false;
+	writer->may_raise |= count->size > UINT32_MAX + 1.0;
 	return result;
 }
 

@@ -196,7 +196,7 @@ ms_write_constant(const Const *constant)
 	fragment->not_null = !constant->constisnull;
 
 	if (constant->constisnull)
-		fragment->sql = IS_TEXT_CLASS(fragment->class) ? "CAST(NULL AS CHAR)" : "NULL";
+		fragment->sql = IS_TEXT_CLASS(fragment->class) ? "NULLIF('', '')" : "NULL";
 	else if (fragment->class == CLASS_BOOL)
 		fragment->sql = DatumGetBool(value) ? "TRUE" : "FALSE";
 	else if (fragment->class == CLASS_INTEGER)

@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "fdw/remote/quote.h"
 #include "pushdown/write/writer.h"
 
 /* Below this, arithmetic on whole numbers fits a BIGINT. */
@@ -37,11 +38,12 @@ ms_checked_decimal(Writer *writer, Fragment *fragment)
 
 /* Makes MySQL raise an error where the value overflows its type in PostgreSQL. */
 static Fragment *
-checked_integer(Fragment *fragment, Oid type)
+checked_integer(Writer *writer, Fragment *fragment, Oid type)
 {
 	int bits = get_typlen(type) * BITS_PER_BYTE;
 	double limit = ldexp(1, bits - 1);
 
+	writer->may_raise |= fragment->size >= limit;
 	if (fragment->size >= limit && bits < 64)
 		fragment->sql =
 			psprintf("(%1$s * %2$.0f DIV %2$.0f)", fragment->sql, ldexp(1, 64 - bits));
@@ -71,7 +73,18 @@ nonzero_divisor(Writer *writer, const Call *call)
 	if (divisor->constant != NULL && divisor->sql != NULL &&
 		strtod(divisor->sql, NULL) != 0)
 		return divisor->sql;
-	return ms_expand(writer, "IF($2 = 0 AND $1 IS NOT NULL, " RAISE_SQL ", $2)", call);
+	writer->may_raise = true;
+	return ms_expand(
+		writer, "IF($2 = 0 AND $1 IS NOT NULL, " RAISE_DIVISION_BY_ZERO ", $2)", call);
+}
+
+static double
+quotient_size(char symbol, const Fragment *dividend, const Fragment *divisor)
+{
+	if (divisor->constant == NULL || divisor->size < 1)
+		return dividend->size;
+	return symbol == '%' ? Min(dividend->size, divisor->size) :
+						   dividend->size / divisor->size;
 }
 
 /* The rewrite's text is MySQL's operator. */
@@ -87,7 +100,7 @@ write_arithmetic(Writer *writer, const Call *call)
 
 	result->not_null = left->not_null && right->not_null;
 	result->size = symbol == '*' ? left->size * right->size :
-				   divides		 ? left->size :
+				   divides		 ? quotient_size(symbol, left, right) :
 								   left->size + right->size;
 	result->scale =
 		symbol == '*' ? left->scale + right->scale : Max(left->scale, right->scale);
@@ -109,8 +122,9 @@ write_arithmetic(Writer *writer, const Call *call)
 
 	if (result->class == CLASS_NUMERIC)
 		return ms_checked_decimal(writer, result);
-	return result->class == CLASS_INTEGER ? checked_integer(result, call->type) :
-											result;
+	return result->class == CLASS_INTEGER ?
+			   checked_integer(writer, result, call->type) :
+			   result;
 }
 
 /* Keeps the scale, and the size except at the most negative integer. */
@@ -124,8 +138,9 @@ write_unary(Writer *writer, const Call *call)
 	if (result->class == CLASS_NUMERIC && result->size >= SAFE_BIGINT &&
 		call->arg[0]->scale == 0)
 		return ms_refuse(writer, "a result might not fit MySQL's BIGINT");
-	return result->class == CLASS_INTEGER ? checked_integer(result, call->type) :
-											result;
+	return result->class == CLASS_INTEGER ?
+			   checked_integer(writer, result, call->type) :
+			   result;
 }
 
 /* To a whole number, of type numeric or of an integer type. */
@@ -135,8 +150,9 @@ write_whole(Writer *writer, const Call *call)
 	Fragment *result = write_pattern(writer, call);
 
 	result->size = call->arg[0]->class == CLASS_DOUBLE ? INFINITY : result->size + 1;
-	return result->class == CLASS_INTEGER ? checked_integer(result, call->type) :
-											result;
+	return result->class == CLASS_INTEGER ?
+			   checked_integer(writer, result, call->type) :
+			   result;
 }
 
 static Fragment *
@@ -160,7 +176,8 @@ write_integer_cast(Writer *writer, const Call *call)
 
 	if (get_typlen(call->type) >= get_typlen(exprType(linitial(call->args))))
 		return ms_write_relabel(writer, call);
-	return checked_integer(ms_derive(value, CLASS_INTEGER, value->sql), call->type);
+	return checked_integer(writer, ms_derive(value, CLASS_INTEGER, value->sql),
+						   call->type);
 }
 
 /* numeric(p,s), where that cannot overflow. */

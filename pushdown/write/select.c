@@ -145,6 +145,8 @@ ms_refusal(const ShardQuery *query, Usage usage, Expr *expr)
 	do
 		try_usage(&writer, usage, expr);
 	while (writer.refusal == NULL && ++writer.variant < writer.nvariants);
+	if (writer.may_raise && query->speculative && usage != USE_FILTER)
+		ms_refuse(&writer, "an expression might fail on a row that the query drops");
 	return writer.refusal;
 }
 

@@ -88,6 +88,7 @@ typedef struct Writer
 	int ntables;
 	WriterTable *tables;
 	const char *refusal;
+	bool may_raise; /* what was written is an error for some values */
 
 	bool planning;
 	int variant;   /* which of each column's types the planner is trying, */
@@ -138,9 +139,6 @@ extern const char *ms_null_test(const Fragment *fragment);
 extern const char *ms_expand(Writer *writer, const char *pattern, const Call *call);
 extern const Const *ms_fixed_argument(Writer *writer, const Call *call, int n);
 extern Fragment *ms_write_relabel(Writer *writer, const Call *call);
-
-/* MySQL has no way to raise an error but to commit one. */
-#define RAISE_SQL "(SELECT 1 UNION ALL SELECT 2)"
 
 /* conditional.c */
 extern Fragment *ms_write_case(Writer *writer, CaseExpr *expr);

@@ -1,0 +1,46 @@
+-- Aggregates, GROUP BY and DISTINCT.
+\pset format unaligned
+\pset tuples_only on
+CALL test.create_orders();
+
+EXPLAIN (COSTS OFF) SELECT gift, avg(price) FROM orders GROUP BY gift HAVING count(*) > 1;
+SELECT test.check($$ SELECT count(*), count(quantity), sum(quantity), avg(price), min(status), max(id) FROM orders $$);
+SELECT test.check($$ SELECT count(*), sum(price), avg(quantity) FROM orders WHERE buyer = -1 $$);
+SELECT test.check($$ SELECT count(*), sum(price) FROM orders WHERE period = 1000 $$);
+SELECT test.check($$ SELECT status, gift, coalesce(sum(price), 0) / 10 FROM orders GROUP BY 1, 2 $$);
+SELECT test.check($$ SELECT 'x', count(*) FROM orders WHERE buyer = -1 GROUP BY 1 $$);
+SELECT test.check($$ SELECT DISTINCT status FROM orders $$);
+
+SELECT test.check($$ SELECT count(*) FILTER (WHERE gift), bool_and(gift), bool_or(quantity > 5) FROM orders $$);
+SELECT test.check($$ SELECT stddev(quantity), var_pop(price), round(var_samp(weight)::numeric, 9) FROM orders $$);
+
+-- A sum has the scale of the branches that were taken.
+SELECT test.check($$ SELECT item, sum(CASE WHEN item = 1 THEN price ELSE 0 END) FROM orders GROUP BY 1 $$);
+
+-- DISTINCT arguments become group keys, unless a value is on one shard only.
+SELECT test.check($$ SELECT gift, count(*), count(DISTINCT quantity), avg(DISTINCT quantity) FROM orders GROUP BY 1 $$);
+SELECT test.check($$ SELECT count(DISTINCT buyer) FROM orders $$);
+SELECT test.check($$ SELECT item, count(DISTINCT period) FROM orders GROUP BY 1 $$);
+SELECT test.check($$ SELECT count(DISTINCT 1), count(*) FROM orders WHERE buyer = -1 $$);
+
+SELECT test.check($$ SELECT gift, item, grouping(gift, item), sum(price) FROM orders GROUP BY CUBE (1, 2) $$);
+SELECT test.check($$ SELECT item, rank() OVER (ORDER BY sum(price)) FROM orders GROUP BY 1 $$);
+SELECT test.check($$ WITH o AS (SELECT * FROM orders) SELECT * FROM (SELECT status::text, sum(quantity) s FROM o GROUP BY 1) q WHERE s IS NOT NULL LIMIT 1000001 $$);
+
+-- A key that cannot be sent is replaced with a finer one.
+SELECT test.check($$ SELECT lower(status), count(*) FROM orders GROUP BY 1 $$);
+SELECT test.check($$ SELECT floor((price - 0.5) / 12.5) * 12.5, count(*) FROM orders GROUP BY 1 $$);
+SELECT test.check($$ SELECT round(price / 40), ceil(id / 150.0), count(*) FROM orders GROUP BY 1, 2 $$);
+SELECT test.check($$ SELECT width_bucket(price, 10, 70, 3), count(*) FROM orders GROUP BY 1 $$);
+
+-- A group that spans shards may win overall though it wins on none.
+SELECT test.check($$ SELECT buyer, sum(price) FROM orders GROUP BY 1 HAVING count(*) > 7 ORDER BY 2 DESC LIMIT 3 $$);
+SELECT test.check($$ SELECT item, period, sum(price) FROM orders GROUP BY 1, 2 HAVING max(quantity) > 5 ORDER BY 3 DESC LIMIT 3 $$);
+
+-- Groups in the order of their keys stream, and can stop early.
+EXPLAIN (COSTS OFF) SELECT buyer, count(*) FROM orders GROUP BY 1 ORDER BY 1 DESC LIMIT 3;
+SELECT test.check($$ SELECT buyer, count(*) FROM orders GROUP BY 1 ORDER BY 1 DESC LIMIT 3 $$);
+
+SELECT test.check($$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM orders $$);
+SELECT test.check($$ SELECT sum(weight::real) > 0 FROM orders $$);
+SELECT test.check($$ SELECT count(*) FROM orders WHERE upper(status) = 'NEW' $$);
