@@ -4,11 +4,16 @@
  */
 #include "postgres.h"
 
+#include <netdb.h>
+
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
 #include "fdw/remote/connection.h"
+
+/* Until a packet ends, the server keeps 25 to 40 kB for each statement in it. */
+#define MAX_PACKET_STEPS 1024
 
 /* A packet buffer that has grown beyond this is not kept. */
 #define KEPT_PACKET_SIZE (64 * 1024)
@@ -137,30 +142,52 @@ should_give_up(void *argument)
 	return QueryCancelPending || ProcDiePending || now >= connection->deadline;
 }
 
+/* Connector/C would retry a lookup that fails for half a minute, deaf to signals. */
+static int
+look_up_host(const Host *host)
+{
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+	struct addrinfo *addresses;
+	int error = getaddrinfo(host->name, NULL, &hints, &addresses);
+
+	if (error == 0)
+		freeaddrinfo(addresses);
+	return error;
+}
+
+static Failure
+create_client(Connection *connection)
+{
+	Host *host = connection->host;
+	int error = host->name[0] == '/' ? 0 : look_up_host(host);
+
+	if (error != 0)
+		return ms_failure(FAILURE_CONNECT, CR_UNKNOWN_HOST,
+						  "its host name could not be looked up: %s",
+						  gai_strerror(error));
+	if (!AcquireExternalFD())
+		return ms_failure(
+			FAILURE_CONNECT, CR_OUT_OF_MEMORY,
+			"this backend has as many connections as max_files_per_process "
+			"allows");
+	connection->client =
+		ms_client_create(host->name, host->port, &host->login->settings.credentials,
+						 should_give_up, connection);
+	if (connection->client != NULL)
+		return (Failure){FAILURE_NONE};
+	ReleaseExternalFD();
+	return ms_failure(FAILURE_CONNECT, CR_OUT_OF_MEMORY, "out of memory");
+}
+
 static void
 start_connecting(Connection *connection)
 {
 	Host *host = connection->host;
+	Failure failure = create_client(connection);
 
-	if (!AcquireExternalFD())
+	if (failure.kind != FAILURE_NONE)
 	{
-		ms_connection_fail(
-			connection,
-			ms_failure(FAILURE_CONNECT, CR_OUT_OF_MEMORY,
-					   "this backend has as many connections as max_files_per_process "
-					   "allows"),
-			false);
-		return;
-	}
-	connection->client =
-		ms_client_create(host->name, host->port, &host->login->settings.credentials,
-						 should_give_up, connection);
-	if (connection->client == NULL)
-	{
-		ReleaseExternalFD();
-		ms_connection_fail(
-			connection, ms_failure(FAILURE_CONNECT, CR_OUT_OF_MEMORY, "out of memory"),
-			false);
+		ms_connection_fail(connection, failure, false);
 		return;
 	}
 	connection->opened_at = connection->used_at = ms_now();
@@ -229,7 +256,8 @@ fill_packet(Connection *connection, Request *request)
 		const char *sql = step_sql(step);
 		Size length = strlen(sql);
 
-		if (packet->len + length + STATEMENT_OVERHEAD > limit)
+		if (packet->len + length + STATEMENT_OVERHEAD > limit ||
+			request->sent - request->current == MAX_PACKET_STEPS)
 			break;
 		if (packet->len > 0)
 			appendStringInfoCharMacro(packet, ';');

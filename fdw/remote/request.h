@@ -21,6 +21,7 @@ typedef struct Request Request;
 
 #define ER_PACKET_TOO_LARGE 1153
 #define ER_QUERY_INTERRUPTED 1317
+#define CR_UNKNOWN_HOST 2005
 #define CR_OUT_OF_MEMORY 2008
 #define CR_SERVER_LOST 2013
 

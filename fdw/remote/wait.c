@@ -10,6 +10,7 @@
 
 #include <poll.h>
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/pmsignal.h"
@@ -300,7 +301,9 @@ patience(const Connection *connection)
 {
 	const Connection *killer = connection->killer;
 
-	if (connection->holders > 0 || ms_connection_has_waiters(connection))
+	/* Unless PostgreSQL's transaction is over, what the connection holds is needed. */
+	if ((connection->holders > 0 && (IsTransactionState() || IsSubTransaction())) ||
+		ms_connection_has_waiters(connection))
 		return INTERRUPTS_CAN_BE_PROCESSED() ?
 				   Max(connection->host->login->settings.connect_timeout,
 					   CLEANUP_PATIENCE) :

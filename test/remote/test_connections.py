@@ -96,6 +96,14 @@ def test_a_server_that_is_down_is_named(pg, numbers):
     assert one(pg, "SELECT k FROM numbers WHERE id = 9") == 2
 
 
+def test_host_names(pg, small):
+    pg.execute("UPDATE mysql_shard.shard_db SET host = 'no..name'")
+    with fails("08001", "its host name could not be looked up"):
+        count(pg)
+    pg.execute("UPDATE mysql_shard.shard_db SET host = 'localhost'")
+    assert count(pg) == 80
+
+
 def test_a_cut_stream_is_an_error(pg, small, relay):
     line = relay(small)
     pg.execute("SELECT * FROM numbers")

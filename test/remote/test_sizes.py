@@ -32,6 +32,20 @@ def test_1600_columns(pg, shard):
     assert pg.execute("TABLE wide").fetchall() == [tuple(range(1600))]
 
 
+def test_more_tables_than_one_packet_takes(pg, small):
+    tables = range(1100)
+    small.sql(";".join(f"CREATE VIEW v{n} AS SELECT {n} AS id" for n in tables))
+    pg.execute(
+        "CREATE FOREIGN TABLE many (id int) SERVER shop OPTIONS (table_key 'id');"
+        "INSERT INTO mysql_shard.routing_rule"
+        " (logical_table, db_index, period_start, period_end, table_name)"
+        f" SELECT 'many', 0, n, n, 'v' || n FROM generate_series(0, {tables[-1]}) n"
+    )
+    assert column(pg, "SELECT id FROM many ORDER BY -id") == list(reversed(tables))
+    assert len(column(pg, "SELECT id FROM many WHERE random() >= 0 LIMIT 3")) == 3
+    assert column(pg, "SELECT state FROM mysql_shard.connections")[0] == "idle"
+
+
 def test_statements_are_split_over_packets(pg, small_packets):
     query = "SELECT count(*) FROM numbers WHERE pad <> %s"
     assert one(pg, query, ["y" * (PACKET * 2 // 5)]) == 80

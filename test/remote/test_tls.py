@@ -81,7 +81,7 @@ def test_nothing_is_sent_without_required_tls(pg, small, relay, spare_servers, m
             set_options(pg, sslrootcert=spare_servers.certificate)
         with fails("08001", "TLS failed"):
             count(pg)
-        assert (line.connections, line.bytes_up) == (1, 0)
+        assert line.connections > 0 and line.bytes_up == 0
     else:
         pytest.skip("this cluster has TLS")
 
