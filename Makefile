@@ -47,7 +47,7 @@ $(DATA_built): $(SCRIPT_PARTS)
 	cat $(SCRIPT_PARTS) > $@
 
 installcheck:
-	test/cluster installcheck $(REGRESS)
+	test/cluster installcheck $(TESTS)
 
 # One target a file, so that make -j runs several at once.
 tidy: $(SOURCES:=.tidy)
