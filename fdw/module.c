@@ -10,6 +10,7 @@
 
 #include "fdw/remote/remote.h"
 #include "fdw/scan/scan.h"
+#include "fdw/setup/import.h"
 #include "fdw/statistics/analyze.h"
 #include "pushdown/page.h"
 #include "pushdown/planner.h"
@@ -50,6 +51,7 @@ ms_handler(PG_FUNCTION_ARGS)
 	routine->EndForeignScan = ms_end_scan;
 	routine->ExplainForeignScan = ms_explain_scan;
 	routine->AnalyzeForeignTable = ms_analyze_table;
+	routine->ImportForeignSchema = ms_import_schema;
 
 	PG_RETURN_POINTER(routine);
 }

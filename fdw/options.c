@@ -19,7 +19,9 @@
 
 #include "fdw/options.h"
 #include "fdw/remote/remote.h"
+#include "fdw/setup/import.h"
 #include "routing/scheme.h"
+#include "routing/source.h"
 
 /* Longer words are not compared: they are no slip of the finger. */
 #define MAX_SUGGESTED_LENGTH 64
@@ -47,6 +49,7 @@ static const OptionSpec column_options[] = {
 	{NULL}};
 
 static const OptionSpec *const option_lists[] = {column_options, ms_routing_options,
+												 ms_source_options, ms_import_options,
 												 ms_remote_options};
 
 /* Options of other wrappers that are rows of a catalog table here. */

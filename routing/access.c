@@ -12,11 +12,14 @@
 #include "parser/scansup.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "fdw/compat.h"
 #include "fdw/options.h"
 #include "routing/access.h"
+
+PG_FUNCTION_INFO_V1(ms_begin_editing);
 
 /* Users may give the wrapper another name, or make a second one. */
 bool
@@ -63,6 +66,17 @@ ms_lock_for_editing(Oid relid)
 	require_owner(relid);
 	LockRelationOid(relid, ShareRowExclusiveLock);
 	require_owner(relid);
+}
+
+Datum
+ms_begin_editing(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
+
+	ms_lock_for_editing(relid);
+	return DirectFunctionCall1(
+		namein, CStringGetDatum(
+					GetForeignServer(GetForeignTable(relid)->serverid)->servername));
 }
 
 void

@@ -104,34 +104,22 @@ apply_crc32(const RoutingKey *key, const KeyValue *value, int128 *result)
 	return true;
 }
 
+/* The first four bytes of the MD5, as a little-endian number. */
 static bool
 apply_ketama(const RoutingKey *key, const KeyValue *value, int128 *result)
 {
 	KeyText text;
-	uint32 points[KETAMA_POINTS_PER_DIGEST];
-
-	key_text(key, value, &text);
-	ms_ketama_points(text.data, text.length, points);
-	*result = points[0];
-	return true;
-}
-
-void
-ms_ketama_points(const char *text, size_t length,
-				 uint32 points[KETAMA_POINTS_PER_DIGEST])
-{
 	uint8 digest[MD5_DIGEST_LENGTH];
 	const char *failure = NULL;
 
-	if (!pg_md5_binary(text, length, digest, &failure))
+	key_text(key, value, &text);
+	if (!pg_md5_binary(text.data, text.length, digest, &failure))
 		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
 				errmsg("could not compute MD5 hash: %s", failure));
-	for (int i = 0; i < KETAMA_POINTS_PER_DIGEST; i++)
-	{
-		points[i] = 0;
-		for (int byte = 3; byte >= 0; byte--)
-			points[i] = points[i] << 8 | digest[4 * i + byte];
-	}
+	*result = 0;
+	for (int byte = 3; byte >= 0; byte--)
+		*result = *result << 8 | digest[byte];
+	return true;
 }
 
 static uint32
@@ -348,18 +336,18 @@ ms_zone_offset(pg_tz *zone, int128 instant)
 const Method ms_methods[] = {
 	{"mod", apply_identity, .classes = DECIMAL, .ordered = true},
 	{"range", apply_identity, .classes = DECIMAL, .ordered = true},
-	{"xxh32", apply_xxh32, .classes = HASHABLE, .max_seed = PG_UINT32_MAX},
-	{"xxh64", apply_xxh64, .classes = HASHABLE, .max_seed = PG_UINT64_MAX},
-	{"xxh3", apply_xxh3, .classes = HASHABLE, .max_seed = PG_UINT64_MAX},
-	{"crc32", apply_crc32, .classes = HASHABLE},
+	{"xxh32", apply_xxh32, .classes = HASHABLE, .max_seed = PG_UINT32_MAX, .bits = 32},
+	{"xxh64", apply_xxh64, .classes = HASHABLE, .max_seed = PG_UINT64_MAX, .bits = 64},
+	{"xxh3", apply_xxh3, .classes = HASHABLE, .max_seed = PG_UINT64_MAX, .bits = 64},
+	{"crc32", apply_crc32, .classes = HASHABLE, .bits = 32},
 	{"java_hash", apply_java_hash, .classes = DECIMAL, .takes_java_type = true},
 	{"jump", apply_jump, reduce_jump, .classes = DECIMAL, .takes_java_type = true},
-	{"ketama", apply_ketama, .classes = HASHABLE},
-	{"vitess_hash", apply_vitess_hash, .classes = DECIMAL},
-	{"vitess_xxhash", apply_vitess_xxhash, .classes = HASHABLE},
-	{"year", apply_year, .classes = KEY_TIME, .ordered = true},
-	{"month", apply_month, .classes = KEY_TIME, .ordered = true},
-	{"day", apply_day, .classes = KEY_TIME, .ordered = true},
+	{"ketama", apply_ketama, .classes = HASHABLE, .bits = 32},
+	{"vitess_hash", apply_vitess_hash, .classes = DECIMAL, .bits = 64},
+	{"vitess_xxhash", apply_vitess_xxhash, .classes = HASHABLE, .bits = 64},
+	{"year", apply_year, .classes = KEY_TIME, .ordered = true, .date_digits = 4},
+	{"month", apply_month, .classes = KEY_TIME, .ordered = true, .date_digits = 6},
+	{"day", apply_day, .classes = KEY_TIME, .ordered = true, .date_digits = 8},
 	{NULL}};
 
 const Method ms_function_method = {"function", ms_function_apply,

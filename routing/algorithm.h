@@ -61,6 +61,8 @@ typedef struct Method
 	bool ordered; /* a greater number or time never gives a lesser result */
 	uint64 max_seed;
 	bool takes_java_type;
+	int date_digits; /* 4, 6 or 8 for year, month and day */
+	int bits;		 /* of a hash whose results are spread evenly */
 } Method;
 
 /* A method as one table applies it to one key. */
@@ -106,11 +108,6 @@ extern bool ms_algorithms_agree(const RoutingKey *a, const RoutingKey *b);
 
 /* Microseconds that a zone's clocks are ahead of UTC at an instant. */
 extern int64 ms_zone_offset(pg_tz *zone, int128 instant);
-
-/* The points on a ketama ring that the MD5 of this text stands for. */
-#define KETAMA_POINTS_PER_DIGEST 4
-extern void ms_ketama_points(const char *text, size_t length,
-							 uint32 points[KETAMA_POINTS_PER_DIGEST]);
 
 /* function.c */
 extern Oid ms_function_resolve(const RoutingKey *key, Oid owner);

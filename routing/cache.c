@@ -69,7 +69,14 @@ ms_routing_init(void)
 	CacheRegisterSyscacheCallback(PROCOID, function_changed, (Datum) 0);
 }
 
-/* Callers may still use outdated routings, which so go with the transaction. */
+/* Callers may still use an outdated routing, so it goes with the transaction. */
+static void
+retire(const Routing *routing)
+{
+	MemoryContextSetParent(GetMemoryChunkContext(unconstify(Routing *, routing)),
+						   TopTransactionContext);
+}
+
 static void
 retire_invalid_entries(void)
 {
@@ -82,33 +89,31 @@ retire_invalid_entries(void)
 		if (entry->valid && entry->routing != NULL)
 			continue;
 		if (entry->routing != NULL)
-			MemoryContextSetParent(GetMemoryChunkContext((void *) entry->routing),
-								   TopTransactionContext);
+			retire(entry->routing);
 		hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
 	}
 }
 
-/* Loads into a new context below the current one, so that an error frees it. */
+/* Builds in a new context below the current one, so that an error frees it. */
 static Routing *
-load_routing(Oid relid)
+build_routing(Oid relid, List *rules, bool with_proposed_keys)
 {
-	MemoryContext kept = AllocSetContextCreate(
-		CurrentMemoryContext, "mysql_shard routing", ALLOCSET_START_SMALL_SIZES);
-	MemoryContext scratch =
-		AllocSetContextCreate(kept, "mysql_shard rules", ALLOCSET_START_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	List *rules = ms_read_rules(relid);
-	Routing *routing;
+	MemoryContext caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		CurrentMemoryContext, "mysql_shard routing", ALLOCSET_START_SMALL_SIZES));
+	Routing *routing = ms_scheme_read(relid, GetForeignTable(relid)->options);
 
-	MemoryContextSwitchTo(kept);
-	routing = ms_scheme_read(relid, GetForeignTable(relid)->options);
-	if (!routing->verified)
+	if (!routing->verified && !with_proposed_keys)
 		routing->db_key = routing->table_key = (RoutingKey){InvalidAttrNumber};
 	ms_scheme_bind(routing);
 	ms_rules_attach(routing, rules, ms_read_databases(routing->server));
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
 	return routing;
+}
+
+Routing *
+ms_routing_read(Oid relid)
+{
+	return build_routing(relid, ms_read_rules(relid), true);
 }
 
 static bool
@@ -128,7 +133,7 @@ load_entry(Oid relid)
 	/* A change that arrives while we read leaves the entry invalid. */
 	entry = hash_search(cache, &relid, HASH_ENTER, NULL);
 	*entry = (CacheEntry){relid, .valid = true, .calls_function = true};
-	routing = load_routing(relid);
+	routing = build_routing(relid, ms_read_rules(relid), false);
 	MemoryContextSetParent(GetMemoryChunkContext(routing), CacheMemoryContext);
 	entry->routing = routing;
 	entry->calls_function =
@@ -157,6 +162,51 @@ ms_routing_get(Oid relid)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("foreign table \"%s\" has no routing rules", get_rel_name(relid)),
-			errhint("Name its tables in mysql_shard.routing_rule."));
+			entry->routing->live ?
+				errhint("Call mysql_shard.sync_rules() once to find the first.") :
+				errhint("Name its tables in mysql_shard.routing_rule."));
 	return entry->routing;
+}
+
+static bool
+same_rules(const RuleIndex *a, const RuleIndex *b)
+{
+	if (a->nrules != b->nrules)
+		return false;
+	for (int i = 0; i < a->nrules; i++)
+	{
+		const Rule *x = &a->rules[i];
+		const Rule *y = &b->rules[i];
+
+		if (x->periods.low != y->periods.low || x->periods.high != y->periods.high ||
+			x->db_index != y->db_index || x->db_count != y->db_count ||
+			strcmp(x->table_name, y->table_name) != 0)
+			return false;
+	}
+	return true;
+}
+
+const Routing *
+ms_routing_replace(const Routing *routing, List *rules)
+{
+	Routing *fresh = build_routing(routing->relid, rules, false);
+	MemoryContext memory = GetMemoryChunkContext(fresh);
+	CacheEntry *entry;
+
+	if (same_rules(routing->rules, fresh->rules))
+	{
+		MemoryContextDelete(memory);
+		return routing;
+	}
+	ms_rules_check_all(fresh);
+
+	entry = hash_search(cache, &routing->relid, HASH_FIND, NULL);
+	if (entry == NULL || entry->routing != routing)
+	{
+		MemoryContextSetParent(memory, TopTransactionContext);
+		return fresh;
+	}
+	retire(routing);
+	MemoryContextSetParent(memory, CacheMemoryContext);
+	return entry->routing = fresh;
 }

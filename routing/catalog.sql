@@ -106,10 +106,3 @@ EXECUTE FUNCTION mysql_shard.follow_drop();
 ALTER EVENT TRIGGER mysql_shard_follow_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER mysql_shard_follow_drop ENABLE ALWAYS;
 
-CREATE FUNCTION mysql_shard.route(
-    logical_table regclass, first_key text DEFAULT NULL, second_key text DEFAULT NULL)
-RETURNS TABLE (db_index integer, table_name text, host text, port integer, dbname text)
-AS 'MODULE_PATHNAME', 'ms_route' LANGUAGE c STABLE ROWS 1;
-
-COMMENT ON FUNCTION mysql_shard.route IS 'the shards that may hold rows with these keys';
-

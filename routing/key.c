@@ -52,6 +52,14 @@ ms_key_class(Oid type)
 	}
 }
 
+bool
+ms_has_scale(Oid type, int32 typmod)
+{
+	/* The low bits of a numeric's modifier are its scale. */
+	return type == NUMERICOID && typmod >= (int32) VARHDRSZ &&
+		   ((typmod - VARHDRSZ) & 0xFFFF) != 0;
+}
+
 Span
 ms_number_span(Datum datum, Oid type)
 {

@@ -12,6 +12,9 @@
 /* Types are given with domains resolved. */
 extern KeyClass ms_key_class(Oid type);
 
+/* Is this a numeric that is declared with decimal places? */
+extern bool ms_has_scale(Oid type, int32 typmod);
+
 /* Numbers and times have ordinals; text and bytes do not. */
 static inline bool
 ms_key_has_ordinals(const RoutingKey *key)

@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "fdw/compat.h"
 #include "routing/rules.h"
 #include "routing/scheme.h"
+#include "routing/source.h"
 
 /* Pairing two tables takes a pass over the rules, so its outcome is kept. */
 typedef struct Pairing
@@ -69,9 +69,10 @@ ms_summarize_locality(Routing *routing)
 	index->by_db_key = index->by_no_key;
 	if (has_db_key && !has_table_key)
 		index->by_db_key = LOCALITY_SHARD;
-	else if (has_db_key && one_count && !routing->live)
+	else if (has_db_key && one_count && !(routing->live && routing->source->rule_table))
 	{
-		index->by_db_key = LOCALITY_SHARD;
+		/* The tables that a pattern finds take the same count. */
+		index->by_db_key = routing->live ? LOCALITY_DATABASE : LOCALITY_SHARD;
 		for (int i = 0; i < index->ngroups; i++)
 			index->by_db_key =
 				Min(index->by_db_key, locality_of_rules(routing, index->groups[i].first,
@@ -158,17 +159,12 @@ match_rule(Pairing *pairing, const Routing *a, const Rule *rule, const Routing *
 	}
 	foreach_int(db_count, b->rules->db_counts)
 	{
-		int32 db_index = -1;
+		const RuleGroup *group = NULL;
 
 		while (pairing->locality != LOCALITY_NONE &&
-			   (db_index = ms_next_shared_database(a, rule, db_count, db_index)) >= 0)
-		{
-			const RuleGroup *group = ms_find_group(b->rules, db_count, db_index);
-
-			CHECK_FOR_INTERRUPTS();
-			if (group != NULL)
-				match_group(pairing, a, rule, b, group);
-		}
+			   (group = ms_next_shared_group(a, rule, b->rules, db_count, group)) !=
+				   NULL)
+			match_group(pairing, a, rule, b, group);
 	}
 }
 

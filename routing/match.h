@@ -42,4 +42,16 @@ extern int128 ms_period_of(const Routing *routing, int128 result);
 extern const Rule *ms_find_rule(const Routing *routing, int128 db_result,
 								int128 table_result);
 
+/* route.c; rows are given with all their attributes */
+
+/* The shards that queries for a row's keys read, and whether this is one of them. */
+extern Bitmapset *ms_shards_for_row(const Routing *routing, const Datum *values,
+									const bool *isnull);
+extern bool ms_row_fits(const Routing *routing, int shard, const Datum *values,
+						const bool *isnull);
+
+/* For messages: "a = 1, b = 2". */
+extern char *ms_describe_keys(const Routing *routing, const Datum *values,
+							  const bool *isnull);
+
 #endif

@@ -49,6 +49,7 @@ typedef struct Routing
 	int nshards;
 	Shard *shards; /* by db_index, then by first period */
 	struct RuleIndex *rules;
+	const struct RuleSource *source; /* set if live */
 } Routing;
 
 /* How far equal values of some columns keep rows together. */

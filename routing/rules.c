@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "fdw/compat.h"
@@ -137,8 +138,8 @@ ms_rules_check_apart(const Routing *scheme, const Rule *a, const Rule *b)
 		errhint("%s", hint));
 }
 
-static int
-database_position(List *databases, int32 db_index)
+int
+ms_database_position(List *databases, int32 db_index)
 {
 	int low = 0;
 	int high = list_length(databases);
@@ -161,7 +162,7 @@ database_position(List *databases, int32 db_index)
 const ShardDb *
 ms_find_database(List *databases, int32 db_index)
 {
-	int position = database_position(databases, db_index);
+	int position = ms_database_position(databases, db_index);
 
 	return position < 0 ? NULL : list_nth(databases, position);
 }
@@ -202,10 +203,24 @@ first_of_each_address(List *databases)
 	{
 		if (first == NULL || compare_addresses(first, db) != 0)
 			first = db;
-		firsts[database_position(databases, db->db_index)] = first;
+		firsts[ms_database_position(databases, db->db_index)] = first;
 	}
 	list_free(sorted);
 	return firsts;
+}
+
+List *
+ms_distinct_databases(List *databases)
+{
+	const ShardDb **firsts = first_of_each_address(databases);
+	List *distinct = NIL;
+
+	foreach_ptr(ShardDb, db, databases)
+	{
+		if (firsts[foreach_current_index(db)] == db)
+			distinct = lappend(distinct, db);
+	}
+	return distinct;
 }
 
 /* Gives the order of Routing.shards, once first_period is set. */
@@ -242,7 +257,7 @@ place_rules(const Routing *routing)
 
 	for (int i = 0; i < index->nrules; i++)
 	{
-		int position = database_position(index->databases, index->rules[i].db_index);
+		int position = ms_database_position(index->databases, index->rules[i].db_index);
 
 		if (position < 0)
 			ms_report_unknown_database(routing, &index->rules[i]);
@@ -329,7 +344,11 @@ compare_rules(const void *a, const void *b, void *routing)
 	RuleGroup y_group = group_of(routing, y);
 	int order = compare_groups(&x_group, &y_group);
 
-	return order != 0 ? order : ms_compare(x->periods.low, y->periods.low);
+	if (order == 0)
+		order = ms_compare(x->periods.low, y->periods.low);
+	if (order == 0)
+		order = ms_compare(x->db_index, y->db_index);
+	return order != 0 ? order : strcmp(x->table_name, y->table_name);
 }
 
 static void
@@ -414,4 +433,54 @@ ms_covering_rule(const RuleIndex *index, const RuleGroup *group, Span periods,
 			return &index->rules[i];
 	}
 	return NULL;
+}
+
+const RuleGroup *
+ms_next_shared_group(const Routing *scheme, const Rule *rule, const RuleIndex *index,
+					 int32 db_count, const RuleGroup *previous)
+{
+	int32 db_index = previous ? previous->db_index : -1;
+
+	if (db_count == 0)
+		return previous ? NULL : ms_find_group(index, 0, 0);
+	while ((db_index = ms_next_shared_database(scheme, rule, db_count, db_index)) >= 0)
+	{
+		const RuleGroup *group = ms_find_group(index, db_count, db_index);
+
+		if (group != NULL)
+			return group;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return NULL;
+}
+
+static void
+check_apart_from_all(const Routing *routing, const Rule *rule)
+{
+	const RuleIndex *index = routing->rules;
+
+	foreach_int(db_count, index->db_counts)
+	{
+		const RuleGroup *group = NULL;
+
+		while ((group = ms_next_shared_group(routing, rule, index, db_count, group)))
+		{
+			foreach_covering(other, index, group, rule->periods)
+			{
+				if (other != rule)
+					ms_rules_check_apart(routing, rule, other);
+			}
+		}
+	}
+}
+
+void
+ms_rules_check_all(const Routing *routing)
+{
+	const RuleIndex *index = routing->rules;
+
+	for (int i = 0; i < index->nrules; i++)
+		ms_rule_check(routing, &index->rules[i]);
+	for (int i = 0; routing->verified && i < index->nrules; i++)
+		check_apart_from_all(routing, &index->rules[i]);
 }

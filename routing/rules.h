@@ -13,6 +13,7 @@ typedef struct Rule
 	int32 db_index;
 	int32 db_count; /* the rule's own, or 0 */
 	const char *table_name;
+	bool discovered; /* found in MySQL, and not in the catalog */
 
 	/* Set once it is part of a RuleIndex. */
 	int shard;
@@ -42,7 +43,8 @@ typedef struct RuleIndex
 	Locality by_no_key;
 	Locality by_db_key;
 	Locality by_table_key;
-	List *joins; /* what ms_join_locality() has worked out */
+	List *joins;			 /* what ms_join_locality() has worked out */
+	const Routing *frontier; /* see source.c */
 } RuleIndex;
 
 /* Gives a Routing from ms_scheme_read() its shards and rules, as copies of these. */
@@ -50,6 +52,10 @@ extern void ms_rules_attach(Routing *routing, List *rules, List *databases);
 
 /* The database with this number, among those of ms_read_databases(); or NULL. */
 extern const ShardDb *ms_find_database(List *databases, int32 db_index);
+extern int ms_database_position(List *databases, int32 db_index);
+
+/* Without those whose address an earlier one has. */
+extern List *ms_distinct_databases(List *databases);
 
 extern const RuleGroup *ms_find_group(const RuleIndex *index, int32 db_count,
 									  int32 db_index);
@@ -68,11 +74,36 @@ extern const Rule *ms_covering_rule(const RuleIndex *index, const RuleGroup *gro
 extern int32 ms_next_shared_database(const Routing *scheme, const Rule *rule,
 									 int32 db_count, int32 previous);
 
+/* Likewise, the next group of an index with the same db_key; previous may be NULL. */
+extern const RuleGroup *ms_next_shared_group(const Routing *scheme, const Rule *rule,
+											 const RuleIndex *index, int32 db_count,
+											 const RuleGroup *previous);
+
 /* Raise if no row could match the rule, or one row could match both. */
 extern void ms_rule_check(const Routing *scheme, const Rule *rule);
 extern void ms_rules_check_apart(const Routing *scheme, const Rule *a, const Rule *b);
 
 extern void ms_report_unknown_database(const Routing *scheme, const Rule *rule);
+
+/* Checks rules that did not come through the catalog's triggers. */
+extern void ms_rules_check_all(const Routing *routing);
+
+/* cache.c */
+
+/* A routing of its own, even without rules, with the keys that are only proposed. */
+extern Routing *ms_routing_read(Oid relid);
+
+/* The routing itself if it has these rules; else a new one, kept in its place. */
+extern const Routing *ms_routing_replace(const Routing *routing, List *rules);
+
+/* gaps.c */
+
+/* Appends the parts of the rule within that none of some other Rules covers. */
+extern List *ms_add_gaps(List *gaps, const Routing *routing, const Rule *within,
+						 List *rules);
+
+/* Rules, without tables, for the keys that have none. */
+extern List *ms_find_gaps(const Routing *routing);
 
 /* locality.c */
 extern void ms_summarize_locality(Routing *routing);

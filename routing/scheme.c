@@ -16,6 +16,7 @@
 #include "fdw/compat.h"
 #include "routing/key.h"
 #include "routing/scheme.h"
+#include "routing/source.h"
 
 /* In the order of JavaType. */
 static const char *const java_types[] = {"integer", "long", "biginteger", "string",
@@ -46,7 +47,7 @@ seed_value(DefElem *option, uint64 max)
 	uint64 seed;
 
 	errno = 0;
-	seed = strtou64(digits, &end, pg_strncasecmp(digits, "0x", 2) == 0 ? 16 : 10);
+	seed = strtou64(digits, &end, 10);
 	if (errno != 0 || end == digits || *end != '\0' || digits[0] == '-' || seed > max)
 		ms_bad_option_value(option, psprintf("Use a whole number from 0 to %llu.",
 											 (unsigned long long) max));
@@ -157,8 +158,8 @@ key_column(Relation table, DefElem *option)
 					  errhint("A key is the name of one column."));
 }
 
-static JavaType
-default_java_type(const RoutingKey *key)
+JavaType
+ms_default_java_type(const RoutingKey *key)
 {
 	if (!key->algorithm->method->takes_java_type ||
 		ms_method_is_jump(key->algorithm->method))
@@ -192,17 +193,15 @@ describe_column(RoutingKey *key, Algorithm *algorithm, Form_pg_attribute column)
 		key->type != BPCHAROID && (!OidIsValid(column->attcollation) ||
 								   get_collation_isdeterministic(column->attcollation));
 
-	/* The low bits of a numeric's modifier are its scale. */
-	algorithm->fractional =
-		key->type == NUMERICOID && (algorithm->typmod < (int32) VARHDRSZ ||
-									((algorithm->typmod - VARHDRSZ) & 0xFFFF) != 0);
+	algorithm->fractional = ms_has_scale(key->type, algorithm->typmod) ||
+							(key->type == NUMERICOID && algorithm->typmod < 0);
 }
 
 static void
 check_key_type(Relation table, const RoutingKey *key, const char *name)
 {
 	const Algorithm *algorithm = key->algorithm;
-	bool has_scale = algorithm->fractional && algorithm->typmod >= 0;
+	bool has_scale = ms_has_scale(key->type, algorithm->typmod);
 
 	if ((algorithm->method->classes & algorithm->key_class) == 0 ||
 		(has_scale && !algorithm->method->ordered))
@@ -240,7 +239,7 @@ read_parameters(Relation table, const KeyOptions *options, RoutingKey *key,
 	algorithm->java_type =
 		options->java_type ?
 			(JavaType) ms_option_choice(options->java_type, java_types) :
-			default_java_type(key);
+			ms_default_java_type(key);
 }
 
 static void
@@ -296,6 +295,8 @@ ms_scheme_read(Oid relid, List *options)
 	routing->server = GetForeignTable(relid)->serverid;
 	routing->broadcast = ms_option_bool(options, "broadcast", false);
 	routing->verified = ms_option_bool(options, "verified", true);
+	routing->source = ms_source_read(options);
+	routing->live = routing->source != NULL;
 	read_key(table, options, "db", NULL, &routing->db_key);
 	read_key(table, options, "table", "range", &routing->table_key);
 	if (routing->broadcast &&

@@ -23,6 +23,9 @@ extern Routing *ms_scheme_read(Oid relid, List *options);
 /* Looks up those functions. */
 extern void ms_scheme_bind(Routing *routing);
 
+/* The class that JDBC gives the key's column, if the algorithm cares. */
+extern JavaType ms_default_java_type(const RoutingKey *key);
+
 /* A column's name as an option gives it, without spaces or quotes around it. */
 extern char *ms_key_column_name(const char *option_value);
 

@@ -13,6 +13,7 @@
 #include "fdw/date_span.h"
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
+#include "fdw/setup/live.h"
 
 /* How often the types may turn out to have changed before a scan gives up. */
 #define MAX_ATTEMPTS 5
@@ -25,6 +26,14 @@ ms_fanout_create(RemoteSession *session, const ShardQuery *query)
 	fanout->session = session;
 	fanout->query = query;
 	ms_writer_init(&fanout->writer, query);
+	foreach_ptr(QueryTable, table, query->tables)
+	{
+		WriterTable *written = &fanout->writer.tables[foreach_current_index(table)];
+
+		if (written->table->routing->live)
+			written->table = ms_logical_table(ms_routing_refresh(
+				written->table->routing, session, table->varno, table->filters));
+	}
 	fanout->units = ms_choose_units(query, &fanout->writer);
 
 	fanout->columns = palloc(fanout->writer.ntables * sizeof(Bitmapset *));

@@ -19,6 +19,7 @@
 
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
+#include "fdw/setup/check.h"
 #include "fdw/statistics/analyze.h"
 #include "fdw/statistics/measure.h"
 
@@ -122,6 +123,7 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 {
 	MemoryContext row_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "mysql_shard_fdw sampled row", ALLOCSET_DEFAULT_SIZES);
+	const Routing *routing = fanout->writer.tables[0].table->routing;
 	List *columns = fanout->query->outputs;
 	Reader *readers = palloc(list_length(columns) * sizeof(Reader));
 	Datum *values = palloc0(descriptor->natts * sizeof(Datum));
@@ -147,6 +149,8 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 				ms_read_value(&readers[n], &statement->select->forms[n], result, n,
 							  &isnull[column->varattno - 1]);
 		}
+		ms_refuse_misplaced(routing, (int) (statement->unit->driver - routing->shards),
+							values, isnull);
 		MemoryContextSwitchTo(outer);
 		offer_row(reservoir, descriptor, values, isnull);
 		MemoryContextReset(row_memory);
