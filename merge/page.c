@@ -27,6 +27,14 @@
 /* Rows up to a sampled horizon, for each one that is still to be skipped. */
 #define HORIZON_SPREAD 2.5
 
+/*
+ * An indexed stream that is asked for a whole sample walks the whole distance.
+ * Where rows far outnumber that, each is asked for little more than its share.
+ */
+#define RATIONED_SPREAD 6
+#define SHARE_SLACK 1.5
+#define SHARE_GROWTH 3
+
 #define LEAST_SAMPLE 256
 
 /* Far more than a search needs, unless the source contradicts itself. */
@@ -42,6 +50,8 @@ typedef struct Search
 	Cut horizon;   /* likely to lie beyond the page */
 	double spread; /* keys that a request moves, for each one before the page */
 	double margin;
+	double *shares; /* of the rows up to the page, the most that each stream is expected
+					   to hold */
 	int64 *counts;
 } Search;
 
@@ -51,7 +61,9 @@ typedef struct Cursor
 	const PageSource *source;
 	OrderedMerge *merge;
 	const MergeRow *row;
-	int64 position; /* of row, from 0 */
+	int64 position;	 /* of row, from 0 */
+	int64 *rations;	 /* what is left of them */
+	bool incomplete; /* a ration has run out, so rows after this one may be missing */
 	Cut previous;
 	MemoryContext previous_memory;
 } Cursor;
@@ -64,6 +76,7 @@ cut_at(const PageSource *source, const MergeRow *row, int nkeys, bool after)
 	Cut cut = {nkeys, after, palloc(source->nkeys * sizeof(Datum)),
 			   palloc(source->nkeys * sizeof(bool))};
 
+	Assert(row != NULL);
 	for (int i = 0; i < source->nkeys; i++)
 	{
 		int column = source->keys[i].ssup_attno;
@@ -94,12 +107,23 @@ common_keys(const PageSource *source, const Cut *cut, const MergeRow *row)
 static Cursor
 open_cursor(const PageSource *source, const KeyRequest *request)
 {
+	Size size = source->nstreams * sizeof(int64);
+
 	return (Cursor){.source = source,
+					.rations = request->rations != NULL ?
+								   memcpy(palloc(size), request->rations, size) :
+								   NULL,
 					.merge = source->read(request, source->arg),
 					.position = -1,
 					.previous_memory = AllocSetContextCreate(CurrentMemoryContext,
 															 "mysql_shard_fdw page key",
 															 ALLOCSET_SMALL_SIZES)};
+}
+
+static int
+stream_of_row(const Cursor *cursor)
+{
+	return DatumGetInt32(cursor->row->values[cursor->source->stream_column]);
 }
 
 static bool
@@ -116,14 +140,19 @@ step(Cursor *cursor)
 		MemoryContextSwitchTo(outer);
 	}
 	cursor->row = ms_merge_next(cursor->merge);
-	cursor->position += cursor->row != NULL;
-	return cursor->row != NULL;
+	if (cursor->row == NULL)
+		return false;
+	cursor->position++;
+	if (cursor->rations != NULL && --cursor->rations[stream_of_row(cursor)] == 0)
+		cursor->incomplete = true;
+	return true;
 }
 
+/* Stops early where rows may be missing.  Returns false at the end of the rows. */
 static bool
 step_to(Cursor *cursor, int64 position)
 {
-	while (cursor->position < position)
+	while (cursor->position < position && !cursor->incomplete)
 	{
 		if (!step(cursor))
 			return false;
@@ -184,24 +213,63 @@ request_for_all(const Search *search)
 							search->length};
 }
 
+static int64
+with_margin(double rows)
+{
+	return (int64) (rows + MARGIN * sqrt(rows) + MARGIN);
+}
+
 static KeyRequest
 next_request(const Search *search)
 {
+	const PageSource *source = search->source;
 	KeyRequest request = request_for_all(search);
 	double distance = (double) search->distance;
-	double affordable = Max((double) search->source->budget / search->spread,
-							Min(LEAST_SAMPLE, search->source->budget / 4));
+	double budget = (double) source->budget;
+	double least = Min(LEAST_SAMPLE, budget / 4);
+	double spread = search->spread;
+	double shares = 0;
+	double rows;
 
-	/* This size makes the sample, and the keys that it leaves to read, fewest. */
-	double size = Min(affordable, pow(MARGIN / 2 * distance, 2.0 / 3));
+	if (distance <= Max(budget / spread, least))
+		return request;
 
-	if (distance > affordable)
+	for (int i = 0; i < source->nstreams; i++)
+		shares += search->shares[i];
+	if (source->indexed && spread > Max(RATIONED_SPREAD, shares) &&
+		source->expected_rows > distance * RATIONED_SPREAD)
 	{
-		request.chance = size / distance;
-		request.limit =
-			(int64) (request.chance * (double) request.limit + MARGIN * sqrt(size)) + 2;
+		request.rations = palloc(source->nstreams * sizeof(int64));
+		spread = shares;
 	}
+
+	/* The second size makes the sample, and the keys that it leaves to read, fewest. */
+	request.chance =
+		Min(Max(budget / spread, least), pow(MARGIN / 2 * distance, 2.0 / 3)) /
+		distance;
+	rows = request.chance * (double) request.limit;
+	request.limit = with_margin(rows);
+	for (int i = 0; request.rations != NULL && i < source->nstreams; i++)
+		request.rations[i] = with_margin(rows * search->shares[i]);
 	return request;
+}
+
+/* After a ration has run out: the streams that have shown rows are the ones ahead. */
+static void
+raise_shares(Search *search, const KeyRequest *request, const Cursor *cursor)
+{
+	int nstreams = search->source->nstreams;
+	int nleading = 0;
+
+	for (int i = 0; i < nstreams; i++)
+		nleading += cursor->rations[i] < request->rations[i];
+	for (int i = 0; i < nstreams; i++)
+	{
+		double share =
+			cursor->rations[i] < request->rations[i] ? SHARE_SLACK / nleading : 0;
+
+		search->shares[i] = Min(Max(search->shares[i] * SHARE_GROWTH, share), 1);
+	}
 }
 
 static int64
@@ -267,13 +335,17 @@ approach(Search *search, const KeyRequest *request)
 	if (step_to(&cursor, (int64) Max(expected - search->margin * sqrt(expected), 0)))
 	{
 		pivot = cut_before_row(&cursor, false);
-		if (step_to(&cursor, request->limit - 1))
+		if (step_to(&cursor, request->limit - 1) &&
+			cursor.position == request->limit - 1)
 		{
 			among_ties = pivot.nkeys == search->source->nkeys &&
 						 common_keys(search->source, &pivot, cursor.row) == pivot.nkeys;
 			search->horizon = cut_before_row(&cursor, true);
 		}
-		search->spread = Min(search->spread, HORIZON_SPREAD);
+		if (cursor.position < request->limit - 1 && cursor.incomplete)
+			raise_shares(search, request, &cursor);
+		else
+			search->spread = Min(search->spread, HORIZON_SPREAD);
 	}
 	else if (drop_horizon(search))
 		return false;
@@ -305,7 +377,7 @@ find_by_keys(Search *search, const KeyRequest *request)
 	found.skips = palloc0(source->nstreams * sizeof(int64));
 	while (cursor.position < request->limit - 1 && step(&cursor))
 	{
-		int stream = DatumGetInt32(cursor.row->values[source->stream_column]);
+		int stream = stream_of_row(&cursor);
 
 		/* The cut follows the keys, so that only ties are left to skip. */
 		if (cursor.position <= search->distance && telling_keys(&cursor) > 0)
@@ -348,12 +420,17 @@ begin_search(const PageSource *source, int64 offset, int64 limit)
 					   .finds_end = limit > 0 && limit <= source->budget / 4,
 					   .horizon = end_of_all,
 					   .margin = MARGIN,
+					   .shares = palloc(source->nstreams * sizeof(double)),
 					   .counts = palloc(source->nstreams * sizeof(int64))};
 	search->length = search->finds_end ? limit : 1;
 	search->spread = unbounded_spread(search);
 	search->page->to = end_of_all;
 	search->page->skips = palloc0(source->nstreams * sizeof(int64));
-	if (source->nulls_apart)
+	for (int i = 0; i < source->nstreams; i++)
+		search->shares[i] = Min(SHARE_SLACK / source->nstreams, 1);
+
+	/* Rows without a first key are not where the index leads, and seldom wanted. */
+	if (source->indexed && !source->keys[0].ssup_nulls_first)
 	{
 		search->horizon = (Cut){1, false, palloc0(sizeof(Datum)), palloc(sizeof(bool))};
 		search->horizon.isnull[0] = true;

@@ -24,8 +24,9 @@ typedef struct KeyRequest
 {
 	const Cut *from;
 	const Cut *to;
-	double chance; /* that a row is taken; 1 for all */
-	int64 limit;   /* for each stream */
+	double chance;	/* that a row is taken; 1 for all */
+	int64 limit;	/* rows that will be read */
+	int64 *rations; /* if set, the fewer rows that each stream is to give */
 } KeyRequest;
 
 /* Its answers must agree with each other, as those of one snapshot do. */
@@ -38,8 +39,8 @@ typedef struct PageSource
 	bool *by_value;
 
 	double expected_rows;
-	int64 budget;	  /* keys that one request should move */
-	bool nulls_apart; /* rows with a NULL first key come last, and cost extra to find */
+	int64 budget; /* keys that one request should move */
+	bool indexed; /* a stream spends time only on the rows up to its limit */
 
 	/* The rows have their stream's number in stream_column. */
 	OrderedMerge *(*read)(const KeyRequest *request, void *arg);

@@ -21,6 +21,12 @@
  */
 #define SEARCH_BREAK_EVEN 16
 
+/* A table is small if this many times its rows fall short of the setting. */
+#define SMALL_TABLE_FACTOR 4
+
+/* Filters are often estimated too low, and a search that expects few rows reads all. */
+#define LEAST_SELECTIVITY 0.125
+
 int ms_deep_page_offset;
 
 void
@@ -33,18 +39,23 @@ ms_page_init(void)
 		&ms_deep_page_offset, 1000, -1, INT_MAX, PGC_USERSET, 0, NULL, NULL, NULL);
 }
 
-static bool
-reaches_setting(int64 offset)
-{
-	return ms_deep_page_offset >= 0 && offset >= Max(ms_deep_page_offset, 1);
-}
-
 bool
 ms_page_is_deep(const ShardQuery *query, int64 offset, int nstatements)
 {
-	return nstatements > 0 && reaches_setting(offset) &&
-		   (ms_order_is_indexed(query) ||
-			(double) offset * SEARCH_BREAK_EVEN >= query->rows_per_shard);
+	double rows = query->rows_per_shard;
+
+	if (nstatements == 0 || ms_deep_page_offset < 0 ||
+		offset < Max(ms_deep_page_offset, 1))
+		return false;
+
+	/* An offset beyond the expected rows says that the estimate is not to be trusted.
+	 */
+	if ((double) offset > rows * nstatements)
+		return true;
+
+	/* Small tables are sooner sent whole than asked again and again. */
+	return rows * SMALL_TABLE_FACTOR >= ms_deep_page_offset &&
+		   (ms_order_is_indexed(query) || (double) offset * SEARCH_BREAK_EVEN >= rows);
 }
 
 static Expr *
@@ -225,6 +236,9 @@ move_offset(PlannerInfo *root, LimitPath *limit, int64 offset)
 		query->key_tests != NIL)
 		return;
 	rel = ms_shard_rel((*below)->parent);
+	query->rows_per_shard =
+		Max(query->rows_per_shard,
+			rel->examined / Max(rel->nshards, 1) * LEAST_SELECTIVITY);
 	if (rel->local_conditions != NIL || (IsA(limit->limitOffset, Const) &&
 										 !ms_page_is_deep(query, offset, rel->nshards)))
 		return;

@@ -11,14 +11,15 @@ CALL test.on_shards('sampled', $$
           FROM digit a, digit b, digit c, digit e) numbers
     WHERE @db_index = 0 OR n < 2500;
     CREATE TABLE nothing (id int);
-    CREATE TABLE wide AS SELECT REPEAT('x', 20000) AS body FROM digit a, digit b;
+    CREATE TABLE wide AS
+    SELECT a.d * 10 + b.d AS n, REPEAT('x', 20000) AS body FROM digit a, digit b;
 $$);
 CREATE FOREIGN TABLE item (id int, gone int, db int, weight real, label text, flags bit(3))
 SERVER sampled OPTIONS (db_key 'id', db_algorithm 'mod', db_count '2');
 ALTER FOREIGN TABLE item DROP gone;
 CREATE FOREIGN TABLE digit (d int) SERVER sampled OPTIONS (broadcast 'true');
 CREATE FOREIGN TABLE nothing (id int) SERVER sampled OPTIONS (broadcast 'true');
-CREATE FOREIGN TABLE wide (body text) SERVER sampled OPTIONS (broadcast 'true');
+CREATE FOREIGN TABLE wide (n int, body text) SERVER sampled OPTIONS (broadcast 'true');
 INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)
 SELECT name::regclass, db_index, name
 FROM unnest('{item,digit,nothing,wide}'::text[]) name, generate_series(0, 1) db_index;
@@ -34,7 +35,10 @@ FROM pg_stats WHERE tablename = 'item' AND attname = 'db';
 SELECT sum(rows) BETWEEN 2800 AND 3600 AS only_the_sample_moved
 FROM mysql_shard.database_stats;
 
--- A broadcast table counts once, and wide rows make the sample smaller.
-CALL test.on_shards('sampled', 'INSERT INTO wide SELECT * FROM wide');
+-- Wide rows make the sample smaller: here each sampled row is a histogram bound.
+CALL test.on_shards('sampled', 'INSERT INTO wide SELECT n + 100, body FROM wide');
+SET default_statistics_target = 1000;
 SET maintenance_work_mem = '3MB';
-ANALYZE VERBOSE wide;
+ANALYZE wide;
+SELECT reltuples, cardinality(histogram_bounds::text::int[]) AS sampled
+FROM pg_class JOIN pg_stats ON tablename = relname WHERE relname = 'wide' AND attname = 'n';

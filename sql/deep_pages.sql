@@ -73,7 +73,7 @@ BEGIN
     FOREACH skipped IN ARRAY '{50, 1425, 3997, 7480, 8568, 9995, 10000, 50000}'::int[] LOOP
         page := format('SELECT ARRAY(SELECT p::text FROM (%s OFFSET %s %s) p)', query, skipped, size);
         EXECUTE page INTO ours;
-        EXECUTE regexp_replace(page, '\m(post|vote)\M', 'copy.\1', 'g') INTO theirs;
+        EXECUTE regexp_replace(page, '\m(post|vote|slice)\M', 'copy.\1', 'g') INTO theirs;
         IF ours <> theirs THEN
             wrong := wrong || skipped;
         END IF;
@@ -117,6 +117,27 @@ FROM (VALUES ('SELECT id, title FROM post ORDER BY id'),
              ('SELECT score FROM post ORDER BY score DESC'),
              ('SELECT id, voter FROM post JOIN vote USING (id, db) ORDER BY score, id, voter'),
              ('SELECT id, voter FROM post LEFT JOIN vote USING (id, db) ORDER BY voter, id')) queries (query);
+
+-- Among many tables, each is asked for little more than its share of the sample.
+DO $$
+BEGIN
+    FOR part IN 0 .. 9 LOOP
+        CALL test.on_shards('paged', format(
+            'CREATE TABLE slice_%s (id int PRIMARY KEY, db int, score int, KEY (score)) AS
+             SELECT id, db, score FROM post_%s WHERE id DIV 1000 = %1$s', part, (part >= 4)::int));
+    END LOOP;
+END $$;
+CREATE FOREIGN TABLE slice (id int NOT NULL, db int NOT NULL, score int)
+SERVER paged OPTIONS (db_key 'db', db_algorithm 'mod', db_count '2', table_key 'id');
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, period_start, period_end, table_name)
+SELECT 'slice', db, part * 1000, part * 1000 + 999, 'slice_' || part
+FROM generate_series(0, 1) db, generate_series(0, 9) part;
+CREATE TABLE copy.slice AS TABLE slice;
+ANALYZE slice;
+EXPLAIN (VERBOSE, COSTS OFF) SELECT id FROM slice ORDER BY id OFFSET 1425 LIMIT 7;
+SELECT query, wrong_pages(query), (scan(query || ' OFFSET 1425 LIMIT 7') -> 'Remote Rows')::int < 5000 AS few_rows
+FROM (VALUES ('SELECT id FROM slice ORDER BY id'),
+             ('SELECT id FROM slice ORDER BY score DESC, id')) queries (query);
 
 -- Long pages, and pages without an end
 SELECT size, wrong_pages('SELECT id FROM post ORDER BY score, id', size) AS distinct_keys,

@@ -108,6 +108,8 @@ make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
 		append_shards(sql, fanout, mark[1] - 'A', unit->shards[mark[1] - 'A']);
 	}
 	appendStringInfoString(sql, rest);
+	if (unit->limit > 0)
+		limit = unit->limit;
 	if (limit != NO_LIMIT || unit->offset > 0)
 		appendStringInfo(sql, " LIMIT " INT64_FORMAT,
 						 limit != NO_LIMIT ? limit : PG_INT64_MAX - unit->offset);

@@ -12,6 +12,7 @@ typedef struct Unit
 {
 	const Shard *driver;
 	int64 offset; /* rows that its statement skips */
+	int64 limit;  /* if not 0, in place of the one that all statements have */
 	Bitmapset *shards[FLEXIBLE_ARRAY_MEMBER];
 } Unit;
 

@@ -78,17 +78,27 @@ name_of_keys(void *stream)
 	return ms_shard_label(shard->db, shard->table_name);
 }
 
+static void
+set_rations(const Pager *pager, const int64 *rations)
+{
+	foreach_ptr(Unit, unit, pager->fanout->units)
+		unit->limit = rations != NULL ? rations[foreach_current_index(unit)] : 0;
+}
+
+/* Also sets the units' rations. */
 static ShardQuery *
 query_for_keys(const Pager *pager, const KeyRequest *request)
 {
 	ShardQuery *query = ms_query_between(pager->key_query, request->from, request->to);
 
+	set_rations(pager, request->rations);
 	if (request->chance < 1)
 	{
 		query->sample = request->chance;
 
-		/* If no statement is to stop early, one pass is better than two. */
+		/* If no statement is to stop early, an index would only add lookups. */
 		query->one_stream =
+			request->rations == NULL && request->from->nkeys == 0 &&
 			(double) request->limit >= request->chance * query->rows_per_shard;
 	}
 	return query;
@@ -111,6 +121,7 @@ read_keys(const KeyRequest *request, void *arg)
 
 	finish_query(pager);
 	send_query(pager, query_for_keys(pager, request), request->limit);
+	set_rations(pager, NULL);
 
 	outer = MemoryContextSwitchTo(pager->merge_memory);
 	foreach_ptr(Statement, statement, pager->fanout->statements)
@@ -166,8 +177,7 @@ make_pager(ShardScan *scan, Fanout *fanout)
 		.by_value = palloc(nkeys * sizeof(bool)),
 		.expected_rows = query->rows_per_shard * list_length(fanout->units),
 		.budget = Min(BUDGET_FACTOR * (int64) Max(ms_deep_page_offset, 1), MAX_BUDGET),
-		.nulls_apart = !((SortKey *) linitial(query->order))->nulls_first &&
-					   ms_order_is_indexed(query),
+		.indexed = ms_order_is_indexed(query),
 		.read = read_keys,
 		.count = count_between,
 		.arg = pager};

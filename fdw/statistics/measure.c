@@ -197,19 +197,20 @@ void
 ms_measure_shards(RemoteSession *session, LogicalTable *table, const Bitmapset *shards)
 {
 	Measurements *all = measurements_of(table);
-	RemoteResult *results[2 * MAX_MEASURED];
+	List *results = NIL;
 	RemoteBatch *batch;
 	int n = 0;
 
 	if (bms_is_empty(shards))
 		return;
-	Assert(bms_num_members(shards) <= MAX_MEASURED);
 	batch = ms_batch_create(session);
 	foreach_member(shard, shards)
 	{
-		results[n++] = ask_for_rows(batch, &table->routing->shards[shard]);
-		results[n++] = ask_for_indexes(batch, table, &table->routing->shards[shard]);
+		results = lappend(results, ask_for_rows(batch, &table->routing->shards[shard]));
+		results = lappend(
+			results, ask_for_indexes(batch, table, &table->routing->shards[shard]));
 	}
+	Assert(results != NIL);
 	ms_batch_send(batch, BATCH_METADATA | BATCH_MAY_FAIL);
 	ms_batch_finish(batch);
 
@@ -221,10 +222,9 @@ ms_measure_shards(RemoteSession *session, LogicalTable *table, const Bitmapset *
 		all->nasked = all->nknown = 0;
 		all->known_rows = 0;
 	}
-	n = 0;
 	foreach_member(shard, shards)
 	{
-		read_answers(table, shard, results[n], results[n + 1]);
+		read_answers(table, shard, list_nth(results, n), list_nth(results, n + 1));
 		n += 2;
 	}
 	ms_batch_close(batch);

@@ -335,6 +335,10 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 										 key->descending ? " DESC" : ""));
 	}
 
+	/* No index gives this order, so MySQL reads the table once and sorts the sample. */
+	if (query->sample > 0 && query->one_stream)
+		items = add_item(items, "RAND()");
+
 	/* Or else MariaDB sorts the groups. */
 	return items == NIL && (query->group_keys != NIL || query->buckets != NIL) ?
 			   list_make1("NULL") :
