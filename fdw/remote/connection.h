@@ -39,6 +39,7 @@ struct Host
 	/* Known once a connection has been made; else max_packet is 0. */
 	RemoteFlavor flavor;
 	int max_packet;
+	bool may_recover; /* XA RECOVER is known to be allowed */
 
 	int requests_to_inspect;
 	struct Takeover *takeover; /* see takeover.h */

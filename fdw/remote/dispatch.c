@@ -13,6 +13,7 @@
 #include "fdw/compat.h"
 #include "fdw/remote/session.h"
 #include "fdw/remote/takeover.h"
+#include "fdw/remote/transaction.h"
 
 typedef struct Pin
 {
@@ -123,6 +124,7 @@ ms_session_take_over(RemoteSession *session, const ShardDb *db)
 	host->takeover = MemoryContextAllocZero(ms_remote_memory, sizeof(Takeover));
 	host->takeover->connection = connection;
 	host->takeover->epoch = connection->epoch;
+	host->takeover->newest_group = ms_newest_group;
 	connection->holders = 1;
 	return host->takeover;
 }
@@ -184,7 +186,8 @@ send_to_takeover(RemoteBatch *batch, const Parcel *parcel, Takeover *takeover)
 
 	if (ms_takeover_is_lost(takeover))
 	{
-		report_loss(batch, parcel, takeover->connection, "this transaction's writes");
+		report_loss(batch, parcel, takeover->connection,
+					takeover->writes ? "this transaction's writes" : "its snapshot");
 		return;
 	}
 	request = make_request(batch, takeover->connection, parcel, takeover->commands);
@@ -228,19 +231,34 @@ send_to_reader(RemoteBatch *batch, const Parcel *parcel, Pin *pin)
 	ms_connection_enqueue(connection, request);
 }
 
+/* Reads follow writes, but a statement does not see those made since it began. */
+static bool
+goes_to_takeover(const RemoteBatch *batch, Host *host, const Pin *pin)
+{
+	const Takeover *takeover = host->takeover;
+
+	if (takeover == NULL)
+		return false;
+	if (batch->flags & BATCH_WRITE)
+		return true;
+	if (batch->flags & BATCH_METADATA)
+		return !ms_takeover_is_lost(takeover);
+	if (IsolationUsesXactSnapshot())
+		return true;
+	return pin == NULL && (batch->session->group->number > takeover->newest_group ||
+						   ms_host_acquire(host) == NULL);
+}
+
 static void
 send_parcel(RemoteBatch *batch, const Parcel *parcel)
 {
-	Takeover *takeover = parcel->host->takeover;
 	bool metadata = (batch->flags & BATCH_METADATA) != 0;
 	Pin *pin = metadata ?
 				   NULL :
 				   find_pin(batch->session->group->view, parcel->host, parcel->lane);
 
-	/* Reads follow writes, but a statement stays with the snapshot that it has. */
-	if (takeover && !metadata &&
-		(pin == NULL || IsolationUsesXactSnapshot() || (batch->flags & BATCH_WRITE)))
-		send_to_takeover(batch, parcel, takeover);
+	if (goes_to_takeover(batch, parcel->host, pin))
+		send_to_takeover(batch, parcel, parcel->host->takeover);
 	else if (pin && is_lost(pin))
 		report_loss(batch, parcel, pin->connection, "its snapshot");
 	else
@@ -263,13 +281,50 @@ find_parcel(List **parcels, Host *host, int lane)
 	return added;
 }
 
+/* Under REPEATABLE READ, a write must be able to tell what changed after the reads. */
+static void
+join_for_writing(RemoteSession *session, const ShardDb *db)
+{
+	const View *view = session->group->view;
+	const Host *primary = ms_host_get(session->login, db->host, db->port);
+
+	if (IsolationUsesXactSnapshot() &&
+		(find_pin(view, primary, 0) || ms_view_reads_replica(view, db, primary)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("cannot write to shard %s after reading it in a read-only "
+					   "snapshot",
+					   ms_shard_label(db, NULL)),
+				errdetail("Under REPEATABLE READ, a transaction must read and write "
+						  "over one connection to the primary."),
+				errhint("Write first, or use READ COMMITTED.  Reads use other "
+						"connections with replicas, with updatable 'false' on the "
+						"server, and with mysql_shard.connections_per_database."));
+	ms_branch_join(session, db, true);
+}
+
+/* A snapshot that is to last must be taken in a transaction that could write. */
+static bool
+may_write_later(const RemoteBatch *batch, const ShardDb *db, const Host *host)
+{
+	return IsolationUsesXactSnapshot() && !XactReadOnly &&
+		   !(batch->flags & BATCH_METADATA) && host->login->settings.updatable &&
+		   ms_connections_per_database == 1 &&
+		   ms_host_is_at(host, db->host, db->port) &&
+		   !find_pin(batch->session->group->view, host, 0);
+}
+
 static Host *
 choose_host(RemoteBatch *batch, const ShardDb *db)
 {
 	RemoteSession *session = batch->session;
-	Host *host = ms_read_host(session, db, batch->started);
+	Host *host;
 
+	if (batch->flags & BATCH_WRITE)
+		join_for_writing(session, db);
+	host = ms_read_host(session, db, batch->started);
 	ms_session_check_host(session, db, host);
+	if (may_write_later(batch, db, host))
+		ms_branch_join(session, db, false);
 	if (!(batch->flags & BATCH_METADATA) &&
 		ms_session_keeps_snapshots(session, batch->flags))
 		ms_keep_read_host(session->group->view, db, host);

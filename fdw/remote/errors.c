@@ -30,6 +30,8 @@ typedef struct KnownError
 #define HINT_RETRY "Retry the transaction."
 
 static const KnownError known_errors[] = {
+	{1020, ERRCODE_T_R_SERIALIZATION_FAILURE,
+	 "a row was changed after the snapshot was taken", HINT_RETRY},
 	{1021, ERRCODE_DISK_FULL},
 	{1037, ERRCODE_OUT_OF_MEMORY},
 	{1038, ERRCODE_OUT_OF_MEMORY, NULL, "Raise sort_buffer_size in MySQL."},
@@ -80,6 +82,8 @@ static const KnownError known_errors[] = {
 	{1436, ERRCODE_STATEMENT_TOO_COMPLEX},
 	{1451, ERRCODE_FOREIGN_KEY_VIOLATION},
 	{1452, ERRCODE_FOREIGN_KEY_VIOLATION},
+	{1665, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, NULL,
+	 "Set binlog_format to ROW or MIXED in MySQL, or write under REPEATABLE READ."},
 	{1690, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value out of range",
 	 "An expression of the query overflows for some row; cast it to numeric."},
 	{1698, ERRCODE_INVALID_PASSWORD, "access denied", HINT_LOGIN},
@@ -96,6 +100,7 @@ static const KnownError known_errors[] = {
 	{3024, ERRCODE_OPERATOR_INTERVENTION, NULL, HINT_TIME_LIMIT},
 	{3159, ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION, NULL,
 	 "Set the server's option sslmode to 'require'."},
+	{3572, ERRCODE_LOCK_NOT_AVAILABLE, "could not obtain a lock on a row"},
 	{3819, ERRCODE_CHECK_VIOLATION},
 	{4025, ERRCODE_CHECK_VIOLATION},
 };
@@ -258,4 +263,14 @@ ms_raise_failure(const Failure *failure, const Host *host, const RemoteResult *r
 						  host->port, ms_remote_text(failure->message)),
 			hint ? errhint("%s", hint) : 0,
 			running ? errcontext("remote SQL: %s", shorten(result->sql)) : 0);
+}
+
+void
+ms_raise_warning(const RemoteResult *result, int number, const char *message)
+{
+	const Request *request = ((const RemoteStatement *) result)->request;
+	Failure failure = ms_failure(FAILURE_STATEMENT, number, "%s", message);
+
+	failure.ours = false;
+	ms_raise_failure(&failure, request->connection->host, result, true);
 }

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "catalog/pg_foreign_server.h"
+#include "catalog/pg_foreign_table.h"
 #include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
 #include "mb/pg_wchar.h"
@@ -103,6 +104,8 @@ const OptionSpec ms_remote_options[] = {
 	{"lock_timeout", ForeignServerRelationId, check_duration},
 	{"hold_timeout", ForeignServerRelationId, check_duration},
 	{"idle_timeout", ForeignServerRelationId, check_duration},
+	{"updatable", ForeignServerRelationId, ms_check_bool},
+	{"updatable", ForeignTableRelationId, ms_check_bool},
 	{"read_from", ForeignServerRelationId, check_read_from},
 	{"max_replica_lag", ForeignServerRelationId, check_duration},
 	{NULL, InvalidOid, NULL}};
@@ -162,6 +165,7 @@ ms_read_remote_settings(RemoteSettings *settings, List *server_options,
 		credentials->sslmode = SSL_VERIFY_CA;
 
 	settings->password_required = ms_option_bool(options, "password_required", true);
+	settings->updatable = ms_option_bool(options, "updatable", true);
 	settings->max_connections =
 		cap ? (int) ms_option_integer(cap, 1, MAX_CONNECTIONS_PER_HOST) : 4;
 	settings->connect_timeout = duration_option(options, "connect_timeout", 10);

@@ -56,7 +56,7 @@ typedef struct RemoteResult
 #define BATCH_TIMED 0x02	/* measure elapsed_ms */
 #define BATCH_MAY_FAIL 0x04 /* mark results as failed and empty; do not raise */
 #define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
-#define BATCH_WRITE 0x10	/* for the connections of ms_session_take_over() alone */
+#define BATCH_WRITE 0x10	/* changes or locks rows, until the transaction ends */
 
 /* MySQL orders strings by no more than this many bytes: max_sort_length. */
 #define REMOTE_SORT_LENGTH 65536
@@ -68,6 +68,9 @@ typedef enum RemoteFlavor
 } RemoteFlavor;
 
 extern const OptionSpec ms_remote_options[];
+
+/* Changes whenever the locks that BATCH_WRITE has taken may have been released. */
+extern uint64 ms_lock_epoch;
 
 extern void ms_remote_init(void);
 
@@ -109,6 +112,10 @@ extern void ms_batch_finish(RemoteBatch *batch);
 
 /* Frees the batch, and stops on MySQL what has not been read. */
 extern void ms_batch_close(RemoteBatch *batch);
+
+/* Raises a warning that a statement left as the error that it would have been. */
+extern void ms_raise_warning(const RemoteResult *result, int number,
+							 const char *message);
 
 /* Names a shard in messages and EXPLAIN: shop_0.order_1 (db_index 0). */
 extern char *ms_shard_label(const ShardDb *db, const char *table_name);

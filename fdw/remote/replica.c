@@ -113,6 +113,17 @@ ms_keep_read_host(View *view, const ShardDb *db, Host *host)
 	MemoryContextSwitchTo(caller);
 }
 
+bool
+ms_view_reads_replica(const View *view, const ShardDb *db, const Host *primary)
+{
+	foreach_ptr(Choice, choice, view->choices)
+	{
+		if (choice->host->login == primary->login && choice->db_index == db->db_index)
+			return choice->host != primary;
+	}
+	return false;
+}
+
 void
 ms_avoid_replica(View *view, Host *host, const Failure *failure, Micros started)
 {

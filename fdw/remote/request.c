@@ -13,6 +13,7 @@
 
 #include "fdw/remote/connection.h"
 #include "fdw/remote/stats.h"
+#include "fdw/remote/takeover.h"
 
 /* How many requests are sent with SHOW WARNINGS after a host has warned. */
 #define REQUESTS_TO_INSPECT 32
@@ -175,6 +176,8 @@ ms_request_take_header(Request *request, const Client *client)
 	result->ncolumns = ncolumns;
 	if (ncolumns == 0)
 		result->affected_rows = ms_client_affected_rows(client);
+	if (result->affected_rows > 0 && request->connection->host->takeover)
+		request->connection->host->takeover->changed = true;
 	step->statement->state =
 		request->unwanted ? STATEMENT_PENDING : STATEMENT_STREAMING;
 }

@@ -11,11 +11,14 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "fdw/remote/session.h"
+#include "fdw/remote/resolver.h"
+#include "fdw/remote/transaction.h"
 
 static dlist_head sessions = DLIST_STATIC_INIT(sessions);
 static View transaction_view;
 static int max_shards;
+
+uint64 ms_newest_group;
 
 static void
 check_login(const Login *login, Oid userid)
@@ -72,6 +75,7 @@ find_group(const void *statement)
 	}
 	group = MemoryContextAllocZero(ms_remote_memory, sizeof(SessionGroup));
 	group->statement = statement;
+	group->number = ++ms_newest_group;
 	group->view = IsolationUsesXactSnapshot() ?
 					  &transaction_view :
 					  MemoryContextAllocZero(ms_remote_memory, sizeof(View));
@@ -85,6 +89,7 @@ ms_session_open(Oid server, Oid userid, const void *statement)
 	RemoteSession *session;
 
 	check_login(login, userid);
+	ms_call_resolver_if_due();
 	session = MemoryContextAllocZero(ms_remote_memory, sizeof(RemoteSession));
 	session->owner = CurrentResourceOwner;
 	session->login = login;
@@ -281,12 +286,22 @@ on_resource_release(ResourceReleasePhase phase, bool committing, bool top_level,
 static void
 on_transaction_event(XactEvent event, void *argument)
 {
+	if (event == XACT_EVENT_PRE_PREPARE && ms_branches_write())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot PREPARE a transaction that has written to shards"));
+	if (event == XACT_EVENT_PRE_COMMIT && ms_branches_write())
+	{
+		discard_within(NULL);
+		ms_settle_connections();
+		ms_branches_prepare();
+	}
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
 		event == XACT_EVENT_PRE_PREPARE)
 		return;
 	discard_within(NULL);
 	ms_view_end(&transaction_view);
 	ms_settle_connections();
+	ms_branches_end(event == XACT_EVENT_COMMIT);
 	ms_pool_end_transaction();
 }
 
@@ -294,9 +309,13 @@ static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 						SubTransactionId parent, void *argument)
 {
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		ms_branches_end_subtransaction(true);
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;
 	discard_within(CurTransactionResourceOwner);
+	ms_settle_connections();
+	ms_branches_end_subtransaction(false);
 	ms_settle_connections();
 }
 
@@ -315,6 +334,7 @@ ms_remote_init(void)
 		NULL, NULL, NULL);
 
 	ms_pool_init();
+	ms_resolver_init();
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 	RegisterResourceReleaseCallback(on_resource_release, NULL);

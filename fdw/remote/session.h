@@ -14,6 +14,7 @@
 typedef struct SessionGroup
 {
 	const void *statement;
+	uint64 number; /* in the order in which they began */
 	int sessions;
 	int senders; /* the sessions that may yet send */
 	struct View *view;
@@ -59,6 +60,7 @@ struct RemoteBatch
 };
 
 extern dlist_head ms_batches;
+extern uint64 ms_newest_group;
 
 /* session.c */
 extern void ms_session_stop_sending(RemoteSession *session);
@@ -85,6 +87,8 @@ extern void ms_view_end(View *view);
 /* NULL if only a replica will do, and all have failed since the given time. */
 extern Host *ms_read_host(RemoteSession *session, const ShardDb *db, Micros started);
 extern void ms_keep_read_host(View *view, const ShardDb *db, Host *host);
+extern bool ms_view_reads_replica(const View *view, const ShardDb *db,
+								  const Host *primary);
 extern void ms_avoid_replica(View *view, Host *host, const Failure *failure,
 							 Micros started);
 

@@ -30,6 +30,7 @@ typedef struct RemoteSettings
 {
 	Credentials credentials;
 	bool password_required;
+	bool updatable;
 	int max_connections;
 	Micros connect_timeout;
 	Micros silence_timeout;

@@ -15,9 +15,12 @@ typedef struct Takeover
 {
 	Connection *connection;
 	uint64 epoch;
-	bool begun;		/* something was sent; before that, a reconnect loses nothing */
-	List *commands; /* waiting for the next batch */
-	void *owner;	/* the controlling module's; starts as NULL */
+	bool begun;	  /* something was sent; before that, a reconnect loses nothing */
+	bool writes;  /* it has been sent a batch with BATCH_WRITE */
+	bool changed; /* some statement has affected a row */
+	uint64 newest_group; /* when it was made; see SessionGroup */
+	List *commands;		 /* waiting for the next batch */
+	void *owner;		 /* the controlling module's; starts as NULL */
 } Takeover;
 
 /* Takes over a connection to a database's primary, once.   Contacts nothing. */
