@@ -90,6 +90,35 @@ typedef RangeTblEntry RelationPermissions;
 #define ms_create_wait_set(nevents) CreateWaitEventSet(NULL, nevents)
 #endif
 
+#if PG_VERSION_NUM >= 180000
+#include "rewrite/rewriteHandler.h"
+
+/* A CHECK constraint as new rows must meet it; NULL if they need not. */
+#define ms_enforced_check(rel, check)                                                  \
+	((check)->ccenforced ? (Expr *) expand_generated_columns_in_expr(                  \
+							   stringToNode((check)->ccbin), rel, 1) :                 \
+						   NULL)
+#else
+#define ms_enforced_check(rel, check) ((Expr *) stringToNode((check)->ccbin))
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
+#if PG_VERSION_NUM < 160000
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+static inline Oid
+ExecGetResultRelCheckAsUser(ResultRelInfo *relation, EState *estate)
+{
+	Index varno = relation->ri_RangeTableIndex != 0 ?
+					  relation->ri_RangeTableIndex :
+					  relation->ri_RootResultRelInfo->ri_RangeTableIndex;
+	Oid user = exec_rt_fetch(varno, estate)->checkAsUser;
+
+	return OidIsValid(user) ? user : GetUserId();
+}
+#endif
+
 /* Loops over the members of a Bitmapset. */
 #define foreach_member(var, set)                                                       \
 	for (int var = bms_next_member(set, -1); (var) >= 0;                               \

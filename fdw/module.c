@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 #include "utils/guc.h"
 
+#include "fdw/modify/modify.h"
 #include "fdw/remote/remote.h"
 #include "fdw/scan/scan.h"
 #include "fdw/setup/import.h"
@@ -52,6 +53,8 @@ ms_handler(PG_FUNCTION_ARGS)
 	routine->ExplainForeignScan = ms_explain_scan;
 	routine->AnalyzeForeignTable = ms_analyze_table;
 	routine->ImportForeignSchema = ms_import_schema;
+
+	ms_add_modify_callbacks(routine);
 
 	PG_RETURN_POINTER(routine);
 }

@@ -68,6 +68,7 @@ build_table(const Routing *routing)
 		pfree(quoted.data);
 		column->name = pstrdup(NameStr(attribute->attname));
 		column->typmod = attribute->atttypmod;
+		column->length = attribute->attlen;
 		column->type = getBaseTypeAndTypmod(attribute->atttypid, &column->typmod);
 	}
 
@@ -326,7 +327,8 @@ ms_probes_confirm(List *probes)
 				if (!ms_header_confirms(probe->table, shard, (AttrNumber) attnum,
 										column++))
 				{
-					probe->table->types[shard][attnum - 1] = NULL;
+					if (probe->table->types[shard] != NULL)
+						probe->table->types[shard][attnum - 1] = NULL;
 					confirmed = false;
 				}
 			}

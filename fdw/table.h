@@ -30,6 +30,7 @@ typedef struct LogicalColumn
 	const char *quoted; /* the remote name, ready for a statement */
 	Oid type;			/* with domains resolved */
 	int32 typmod;
+	int16 length;
 	List *variants; /* the ColumnTypes that shards are known to have, narrow first */
 } LogicalColumn;
 
@@ -41,6 +42,7 @@ typedef struct LogicalTable
 	const ColumnType ***types; /* by shard, then attnum - 1; NULL where unknown */
 	struct Measurements *measurements; /* see statistics/measure.h */
 	struct HTAB *date_spans;		   /* see date_span.h */
+	struct Layouts *layouts;		   /* see modify/layout.h */
 	MemoryContext memory;
 } LogicalTable;
 

@@ -1,0 +1,246 @@
+/*
+ * insert.c
+ *		Routes new rows, and writes them into multi-row INSERTs.
+ *
+ * A row can be written only once its shard is open.  To open shards many at a
+ * time, rows for those that are not wait until enough have gathered.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "fdw/compat.h"
+#include "fdw/modify/modify.h"
+#include "fdw/modify/value.h"
+
+#define MOST_WAITING_BYTES ((Size) 256 * 1024)
+
+/* MySQL lists up to 1024 warnings, and each row that it skips has one. */
+#define MOST_SKIPPABLE_ROWS 1000
+
+typedef struct WaitingRow
+{
+	int shard;
+	HeapTuple tuple;
+} WaitingRow;
+
+static const char *
+insert_head(Modify *modify, int shard)
+{
+	const char *loose_index = ms_layout(modify->table, shard)->loose_index;
+	const char *separator = "";
+	StringInfoData sql;
+
+	if (modify->skips_duplicates && loose_index != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("ON CONFLICT DO NOTHING is not supported on shard %s",
+				   ms_shard_name(modify->table, shard)),
+			errdetail("Its unique index \"%s\" takes different strings for equal, so "
+					  "rows that are no duplicates would be dropped.",
+					  loose_index),
+			errhint("Use WHERE NOT EXISTS, or index whole columns of a collation "
+					"such as utf8mb4_0900_bin or utf8mb4_nopad_bin."));
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "INSERT %sINTO %s (",
+					 modify->skips_duplicates ? "IGNORE " : "",
+					 ms_shard_sql(modify->table, shard));
+	foreach_member(attnum, ms_stored_attnums(modify->table))
+	{
+		appendStringInfo(&sql, "%s%s", separator,
+						 modify->table->columns[attnum - 1].quoted);
+		separator = ", ";
+	}
+	appendStringInfoString(&sql, ") VALUES ");
+	return MemoryContextStrdup(modify->estate->es_query_cxt, sql.data);
+}
+
+/* Where NULL could only be an error, MySQL may have a value of its own to give. */
+static bool
+takes_default(const Modify *modify, const StoredColumn *column, AttrNumber attnum)
+{
+	TupleDesc declared = RelationGetDescr(modify->relation->ri_RelationDesc);
+
+	if (column->generated)
+		return true;
+
+	/* Each copy would come up with another. */
+	if (modify->table->routing->broadcast)
+		return false;
+	return column->auto_increment ||
+		   (column->has_default && !bms_is_member(attnum, modify->assigned) &&
+			(column->not_null || TupleDescAttr(declared, attnum - 1)->attnotnull));
+}
+
+/* Unless literals is NULL, it gets those that are known, by their columns' position. */
+static void
+write_row(Modify *modify, int shard, const Datum *values, const bool *isnull,
+		  char **literals)
+{
+	const Layout *layout = ms_layout(modify->table, shard);
+	StringInfo row = &modify->row;
+	Frame frame = {modify->heads[shard], ",", "", INT_MAX, TALLY_EACH};
+
+	resetStringInfo(row);
+	appendStringInfoCharMacro(row, '(');
+	foreach_member(attnum, ms_stored_attnums(modify->table))
+	{
+		const StoredColumn *column = layout->by_attnum[attnum - 1];
+		int start;
+
+		if (row->len > 1)
+			appendStringInfoCharMacro(row, ',');
+		start = row->len;
+		if (isnull[attnum - 1] && takes_default(modify, column, (AttrNumber) attnum))
+		{
+			appendStringInfoString(row, column->auto_increment ? "NULL" : "DEFAULT");
+			continue;
+		}
+		if (isnull[attnum - 1])
+			ms_check_not_null(modify->relation->ri_RelationDesc, (AttrNumber) attnum);
+		ms_append_value(row, modify->table, shard, (AttrNumber) attnum,
+						values[attnum - 1], isnull[attnum - 1]);
+		if (literals != NULL)
+			literals[column->position] = pstrdup(row->data + start);
+	}
+	appendStringInfoCharMacro(row, ')');
+
+	if (frame.head == NULL)
+		frame.head = modify->heads[shard] = insert_head(modify, shard);
+	if (modify->skips_duplicates)
+	{
+		frame.max_items = MOST_SKIPPABLE_ROWS;
+		frame.tally = TALLY_BUT_DUPLICATES;
+	}
+	ms_outbox_add(modify->outbox, shard, &frame, row->data, row->len);
+}
+
+void
+ms_admit_waiting_rows(Modify *modify)
+{
+	TupleDesc columns = RelationGetDescr(modify->relation->ri_RelationDesc);
+	Bitmapset *shards = NULL;
+	MemoryContext caller;
+	Datum *values;
+	bool *isnull;
+
+	if (modify->waiting == NIL)
+		return;
+	caller = MemoryContextSwitchTo(modify->waiting_memory);
+	values = palloc(columns->natts * sizeof(Datum));
+	isnull = palloc(columns->natts * sizeof(bool));
+	foreach_ptr(WaitingRow, row, modify->waiting)
+		shards = bms_add_member(shards, row->shard);
+	ms_open_shards(modify->session, modify->table, shards);
+
+	MemoryContextSwitchTo(modify->row_memory);
+	foreach_ptr(WaitingRow, row, modify->waiting)
+	{
+		heap_deform_tuple(row->tuple, columns, values, isnull);
+		write_row(modify, row->shard, values, isnull, NULL);
+		MemoryContextReset(modify->row_memory);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(modify->waiting_memory);
+	modify->waiting = NIL;
+	modify->waiting_bytes = 0;
+}
+
+static void
+make_wait(Modify *modify, int shard, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(modify->waiting_memory);
+	WaitingRow *row = palloc(sizeof(WaitingRow));
+
+	*row = (WaitingRow){shard, ExecCopySlotHeapTuple(slot)};
+	modify->waiting = lappend(modify->waiting, row);
+	modify->waiting_bytes += HEAPTUPLESIZE + row->tuple->t_len;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Completes the key of a row that is about to be inserted, if it can be known. */
+static bool
+knows_key(const Layout *layout, char **literals)
+{
+	foreach_ptr(StoredColumn, column, layout->key)
+	{
+		if (literals[column->position] == NULL && column->auto_increment)
+			literals[column->position] = "LAST_INSERT_ID()";
+		if (literals[column->position] == NULL)
+			return false;
+	}
+	return layout->key != NIL;
+}
+
+/* Without a key, the row that was sent has to stand for the row that was stored. */
+static void
+check_all_were_given(const Modify *modify, int shard, char *const *literals)
+{
+	foreach_ptr(StoredColumn, column, ms_layout(modify->table, shard)->columns)
+	{
+		if (column->attnum != InvalidAttrNumber && literals[column->position] == NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot return the value that shard %s gives column \"%s\"",
+						   ms_shard_name(modify->table, shard), column->name),
+					errdetail("There is no key by which to find the row."),
+					errhint("Give the column a value, or the table a primary key."));
+	}
+}
+
+static bool
+insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot)
+{
+	int first = bms_next_member(shards, -1);
+	const Layout *layout = ms_layout(modify->table, first);
+	char **literals = palloc0(list_length(layout->columns) * sizeof(char *));
+	uint64 skipped = modify->outbox->skipped;
+
+	foreach_member(shard, shards)
+		write_row(modify, shard, slot->tts_values, slot->tts_isnull,
+				  shard == first ? literals : NULL);
+
+	if (modify->reads_back && knows_key(layout, literals))
+		ms_read_back(modify, first, literals, slot);
+	else
+	{
+		if (modify->reads_back)
+			check_all_were_given(modify, first, literals);
+		ms_outbox_flush(modify->outbox);
+	}
+	return modify->outbox->skipped == skipped;
+}
+
+bool
+ms_insert_row(Modify *modify, TupleTableSlot *slot)
+{
+	const Routing *routing = modify->table->routing;
+	int shard = 0;
+
+	slot_getallattrs(slot);
+	ms_check_row(modify, slot);
+	if (!routing->broadcast)
+		shard = ms_route_row(routing, slot->tts_values, slot->tts_isnull);
+
+	if (modify->immediate || routing->broadcast)
+	{
+		Bitmapset *shards = ms_copies(routing, shard);
+
+		ms_open_shards(modify->session, modify->table, shards);
+		if (modify->immediate)
+			return insert_now(modify, shards, slot);
+		foreach_member(copy, shards)
+			write_row(modify, copy, slot->tts_values, slot->tts_isnull, NULL);
+	}
+	else if (modify->waiting == NIL && ms_layout(modify->table, shard) != NULL)
+		write_row(modify, shard, slot->tts_values, slot->tts_isnull, NULL);
+	else
+		make_wait(modify, shard, slot);
+
+	if (modify->waiting_bytes >= MOST_WAITING_BYTES)
+		ms_admit_waiting_rows(modify);
+	ms_outbox_send_if_full(modify->outbox);
+	return true;
+}

@@ -1,0 +1,313 @@
+/*
+ * modify.c
+ *		The callbacks for statements that change a table a row at a time.
+ *
+ * Changes are held back and sent in bulk, unless something could tell: a row
+ * trigger, RETURNING or a view's check option.  That is the same for INSERT,
+ * COPY, UPDATE and DELETE in every version, which core's own batching is not.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "executor/executor.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planmain.h"
+#include "parser/parsetree.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "fdw/compat.h"
+#include "fdw/modify/modify.h"
+#include "routing/scheme.h"
+
+typedef struct Mentions
+{
+	Oid relid;
+	int count;
+} Mentions;
+
+static ExecProcNodeMtd core_modify_table;
+
+static bool
+is_updatable(Relation rel)
+{
+	const ForeignTable *table = GetForeignTable(RelationGetRelid(rel));
+
+	return ms_option_bool(
+		table->options, "updatable",
+		ms_option_bool(GetForeignServer(table->serverid)->options, "updatable", true));
+}
+
+static int
+allowed_commands(Relation rel)
+{
+	return is_updatable(rel) ? 1 << CMD_INSERT | 1 << CMD_UPDATE | 1 << CMD_DELETE : 0;
+}
+
+void
+ms_check_updatable(Relation rel)
+{
+	if (!is_updatable(rel))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("foreign table \"%s\" does not allow changes",
+					   RelationGetRelationName(rel)),
+				errdetail("It or its server has the option updatable 'false'."));
+}
+
+Bitmapset *
+ms_sharding_keys(const Routing *routing)
+{
+	if (!routing->verified)
+		routing =
+			ms_scheme_read(routing->relid, GetForeignTable(routing->relid)->options);
+	return bms_del_member(bms_add_member(bms_make_singleton(routing->db_key.attnum),
+										 routing->table_key.attnum),
+						  InvalidAttrNumber);
+}
+
+Bitmapset *
+ms_copies(const Routing *routing, int shard)
+{
+	return routing->broadcast ? bms_add_range(NULL, 0, routing->nshards - 1) :
+								bms_make_singleton(shard);
+}
+
+static bool
+count_mentions(Node *node, void *context)
+{
+	Mentions *mentions = context;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		const RangeTblEntry *entry = (RangeTblEntry *) node;
+
+		mentions->count +=
+			entry->rtekind == RTE_RELATION && entry->relid == mentions->relid;
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, count_mentions, context,
+								 QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, count_mentions, context);
+}
+
+/* Might a scan of the table begin after some of its rows have been written? */
+static bool
+reads_table_again(PlannerInfo *root, const ModifyTable *plan, Oid relid)
+{
+	const Plan *source = outerPlan(plan);
+	Mentions mentions = {relid};
+
+	if (plan->operation != CMD_INSERT && !IsA(source, ForeignScan))
+		return true;
+	(void) count_mentions((Node *) root->parse, &mentions);
+	foreach_ptr(PlannerInfo, subroot, root->glob->subroots)
+	{
+		if (subroot != NULL)
+			(void) count_mentions((Node *) subroot->parse, &mentions);
+	}
+	return mentions.count > 1;
+}
+
+/* A statement must not see its own changes; see run_modify_table(). */
+static List *
+plan_modify(PlannerInfo *root, ModifyTable *plan, Index varno, int subplan)
+{
+	if (!IsA(outerPlan(plan), Material) &&
+		reads_table_again(root, plan, planner_rt_fetch(varno, root)->relid))
+		outerPlan(plan) = materialize_finished_plan(outerPlan(plan));
+	return NIL;
+}
+
+static void
+flush(Modify *modify)
+{
+	ms_admit_waiting_rows(modify);
+	ms_outbox_flush(modify->outbox);
+}
+
+static void
+read_to_the_end(MaterialState *source)
+{
+	source->eflags |= EXEC_FLAG_REWIND;
+	while (!source->eof_underlying)
+		(void) ExecProcNode(&source->ss.ps);
+	ExecReScan(&source->ss.ps);
+}
+
+static TupleTableSlot *exec_insert(EState *estate, ResultRelInfo *relation,
+								   TupleTableSlot *slot, TupleTableSlot *plan_slot);
+
+/*
+ * Stands in for ModifyTable's own method, as no callback comes before the first
+ * row is read, or between the last row and the AFTER triggers and the row count.
+ */
+static TupleTableSlot *
+run_modify_table(PlanState *node)
+{
+	ModifyTableState *state = castNode(ModifyTableState, node);
+	MaterialState *source = (MaterialState *) outerPlanState(node);
+	TupleTableSlot *slot;
+
+	if (state->mt_done)
+		return NULL;
+	if (IsA(source, MaterialState) && !source->eof_underlying)
+		read_to_the_end(source);
+
+	slot = core_modify_table(node);
+	for (int i = 0; TupIsNull(slot) && i < state->mt_nrels; i++)
+	{
+		const ResultRelInfo *relation = &state->resultRelInfo[i];
+		Modify *modify = relation->ri_FdwState;
+
+		if (modify == NULL || relation->ri_FdwRoutine->ExecForeignInsert != exec_insert)
+			continue;
+		flush(modify);
+		if (state->canSetTag && !modify->immediate)
+			node->state->es_processed -= modify->outbox->skipped;
+	}
+	return slot;
+}
+
+static bool
+has_row_trigger(const TriggerDesc *triggers, CmdType command, bool after)
+{
+	if (triggers == NULL)
+		return false;
+	if (command == CMD_INSERT)
+		return after ? triggers->trig_insert_after_row :
+					   triggers->trig_insert_before_row;
+	if (command == CMD_UPDATE)
+		return after ? triggers->trig_update_after_row :
+					   triggers->trig_update_before_row;
+	return after ? triggers->trig_delete_after_row : triggers->trig_delete_before_row;
+}
+
+static Bitmapset *
+attnums_of(const Bitmapset *offset_attnums)
+{
+	Bitmapset *attnums = NULL;
+
+	foreach_member(member, offset_attnums)
+		attnums = bms_add_member(attnums, member + FirstLowInvalidHeapAttributeNumber);
+	return attnums;
+}
+
+static Modify *
+create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
+{
+	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	EState *estate = state->ps.state;
+	TupleDesc columns = RelationGetDescr(relation->ri_RelationDesc);
+	const Routing *routing =
+		ms_routing_get(RelationGetRelid(relation->ri_RelationDesc));
+	Modify *modify = palloc0(sizeof(Modify));
+
+	modify->relation = relation;
+	modify->estate = estate;
+	modify->session =
+		ms_session_open(routing->server, ExecGetResultRelCheckAsUser(relation, estate),
+						estate->es_snapshot);
+	modify->table = ms_logical_table(routing);
+	modify->outbox = ms_outbox_create(modify->session, modify->table);
+	modify->row_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "mysql_shard_fdw row", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&modify->row);
+	modify->assigned =
+		attnums_of(command == CMD_INSERT ? ExecGetInsertedCols(relation, estate) :
+										   ExecGetAllUpdatedCols(relation, estate));
+	ms_prepare_checks(modify);
+
+	modify->reads_back = (plan != NULL && (plan->returningLists != NIL ||
+										   plan->withCheckOptionLists != NIL)) ||
+						 has_row_trigger(relation->ri_TrigDesc, command, true);
+	modify->immediate = (modify->reads_back && command != CMD_DELETE) ||
+						has_row_trigger(relation->ri_TrigDesc, command, false);
+	modify->readers = palloc(columns->natts * sizeof(Reader));
+	foreach_member(attnum, modify->reads_back ? ms_stored_attnums(modify->table) : NULL)
+		ms_reader_init(&modify->readers[attnum - 1],
+					   TupleDescAttr(columns, attnum - 1)->atttypid,
+					   TupleDescAttr(columns, attnum - 1)->atttypmod);
+
+	if (command == CMD_INSERT)
+	{
+		modify->skips_duplicates =
+			plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
+		modify->heads = palloc0(routing->nshards * sizeof(char *));
+		modify->waiting_memory = AllocSetContextCreate(
+			CurrentMemoryContext, "mysql_shard_fdw rows", ALLOCSET_DEFAULT_SIZES);
+	}
+	relation->ri_FdwState = modify;
+	return modify;
+}
+
+static void
+begin_modify(ModifyTableState *state, ResultRelInfo *relation, List *private,
+			 int subplan, int eflags)
+{
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+	(void) create_modify(state, relation, state->operation);
+	if (state->ps.ExecProcNode != run_modify_table)
+		core_modify_table = state->ps.ExecProcNode;
+	state->ps.ExecProcNode = run_modify_table;
+}
+
+/* For COPY and partitions, whose last rows go out only after the AFTER triggers. */
+static void
+begin_insert(ModifyTableState *state, ResultRelInfo *relation)
+{
+	const ResultRelInfo *root =
+		relation->ri_RootResultRelInfo ? relation->ri_RootResultRelInfo : relation;
+	Modify *modify;
+
+	if (relation->ri_FdwState != NULL || relation->ri_usesFdwDirectModify)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot move rows into foreign table \"%s\" while updating it",
+					   RelationGetRelationName(relation->ri_RelationDesc)));
+	modify = create_modify(state, relation, CMD_INSERT);
+	modify->immediate |=
+		modify->skips_duplicates || state->operation != CMD_INSERT ||
+		(root->ri_TrigDesc != NULL && root->ri_TrigDesc->trig_insert_after_statement);
+}
+
+static TupleTableSlot *
+exec_insert(EState *estate, ResultRelInfo *relation, TupleTableSlot *slot,
+			TupleTableSlot *plan_slot)
+{
+	Modify *modify = relation->ri_FdwState;
+	MemoryContext caller = MemoryContextSwitchTo(modify->row_memory);
+	bool inserted = ms_insert_row(modify, slot);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(modify->row_memory);
+	return inserted ? slot : NULL;
+}
+
+static void
+end_modify(EState *estate, ResultRelInfo *relation)
+{
+	Modify *modify = relation->ri_FdwState;
+
+	if (modify == NULL)
+		return;
+	flush(modify);
+	ms_session_close(modify->session);
+	relation->ri_FdwState = NULL;
+}
+
+void
+ms_add_modify_callbacks(FdwRoutine *routine)
+{
+	routine->IsForeignRelUpdatable = allowed_commands;
+	routine->PlanForeignModify = plan_modify;
+	routine->BeginForeignModify = begin_modify;
+	routine->EndForeignModify = end_modify;
+	routine->BeginForeignInsert = begin_insert;
+	routine->ExecForeignInsert = exec_insert;
+	routine->EndForeignInsert = end_modify;
+}

@@ -1,0 +1,71 @@
+/*
+ * modify.h
+ *		INSERT, COPY, UPDATE, DELETE and TRUNCATE.
+ */
+#ifndef MS_MODIFY_H
+#define MS_MODIFY_H
+
+#include "foreign/fdwapi.h"
+
+#include "fdw/convert.h"
+#include "fdw/modify/outbox.h"
+
+/* One statement's changes to one logical table, made a row at a time. */
+typedef struct Modify
+{
+	ResultRelInfo *relation;
+	EState *estate;
+	LogicalTable *table;
+	RemoteSession *session;
+	Outbox *outbox;
+	MemoryContext row_memory;
+	StringInfoData row;
+
+	Bitmapset *assigned; /* the attnums that the statement names */
+	List *checks;		 /* an ExprState for each CHECK constraint */
+	bool immediate;		 /* someone may look at the table after each row */
+	bool reads_back;	 /* and wants the row as it was stored */
+	Reader *readers;	 /* by attnum - 1 */
+
+	/* insert.c */
+	bool skips_duplicates;
+	const char **heads; /* by shard */
+	List *waiting;		/* rows whose shards are not open yet */
+	Size waiting_bytes;
+	MemoryContext waiting_memory;
+
+	/* keyed.c */
+	AttrNumber identity_attno; /* these two are columns of the plan's rows */
+	AttrNumber old_row_attno;
+	Bitmapset *sharding_keys;
+	Bitmapset *may_leave; /* the shards from which rows are known to be able to move */
+	struct Identities *identities;
+} Modify;
+
+/* modify.c */
+extern void ms_add_modify_callbacks(FdwRoutine *routine);
+extern void ms_check_updatable(Relation rel);
+
+/* The attribute numbers of the sharding keys, even if the routing is unverified. */
+extern Bitmapset *ms_sharding_keys(const Routing *routing);
+
+/* Every shard of a broadcast table, and otherwise just this one. */
+extern Bitmapset *ms_copies(const Routing *routing, int shard);
+
+/* row.c */
+extern void ms_prepare_checks(Modify *modify);
+extern void ms_check_row(Modify *modify, TupleTableSlot *slot);
+extern void ms_check_not_null(Relation rel, AttrNumber attnum);
+
+/* A condition on the key; literals go by the position of their StoredColumn. */
+extern char *ms_key_condition(const Layout *layout, char *const *literals);
+
+/* Sends the outbox, and fills the slot with the row that has this key, if any. */
+extern void ms_read_back(Modify *modify, int shard, char *const *literals,
+						 TupleTableSlot *slot);
+
+/* insert.c; false if the row is known to have been skipped. */
+extern bool ms_insert_row(Modify *modify, TupleTableSlot *slot);
+extern void ms_admit_waiting_rows(Modify *modify);
+
+#endif
