@@ -180,6 +180,13 @@ class Server:
     def pause(self) -> None:
         """Freeze the process: its sockets stay open and nothing answers."""
         self._signal(signal.SIGSTOP)
+        # On a busy machine, some threads run on for a moment.
+        while (pid := self.pid) and any(
+            status and "(stopped)" not in status
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            for status in [_read_proc(pid, f"task/{task.name}/status")]
+        ):
+            time.sleep(0.001)
 
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
