@@ -477,7 +477,8 @@ ms_read_value(Reader *reader, const OutputForm *form, const RemoteResult *result
 	Datum value = field.isnull ? 0 : reader->read(&field);
 
 	/* An outer join or an aggregate may give NULL for any domain. */
-	if (unlikely(reader->type != reader->declared_type) && !field.isnull)
+	if (unlikely(reader->type != reader->declared_type) &&
+		(!field.isnull || (form->source != NULL && !form->outer_joined)))
 		naming_the_column(check_domain, &field, value);
 	*isnull = field.isnull;
 	return value;

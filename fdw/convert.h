@@ -23,6 +23,7 @@ typedef struct OutputForm
 	const char *column_name;  /* likewise */
 	int scale;				  /* of a computed numeric in PostgreSQL */
 	bool bare;				  /* the header describes the column itself */
+	bool outer_joined;		  /* NULL need not be the column's own value */
 	bool ticks;
 	bool zero_dates_raise;
 } OutputForm;

@@ -337,7 +337,7 @@ ms_split_aggregate(Grouping *grouping, Aggref *aggref)
 
 	if (distinct && !recipe->ignores_repeats &&
 		!(recipe->finish == finish_count && grouping->distinct_on_shards &&
-		  ms_groups_are_whole(grouping, split.argument)))
+		  ms_groups_are_whole(grouping, split.argument, LOCALITY_SHARD)))
 		return over_distinct_inputs(grouping, aggref);
 
 	finished = recipe->finish(&split);

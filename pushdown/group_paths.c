@@ -202,21 +202,46 @@ has_bare_column(Node *node, void *unused)
 		   (IsA(node, Var) || expression_tree_walker(node, has_bare_column, NULL));
 }
 
-/* Where a shard has whole groups it can apply HAVING, and keep only its best. */
-static void
+/* Makes each statement's groups whole, if need be by combining a database's tables. */
+static bool
+make_groups_whole(Grouping *grouping)
+{
+	ShardQuery *query = grouping->query;
+
+	if (grouping->finer)
+		return false;
+	if (ms_groups_are_whole(grouping, NULL, LOCALITY_SHARD))
+		return true;
+	if (list_length(query->tables) > 1 || query->whole_by != NIL)
+		return false;
+
+	((QueryTable *) linitial(query->tables))->reach = REACH_ALL;
+	foreach_ptr(Expr, output, query->outputs)
+	{
+		if (!(IsA(output, Var) || IsA(output, Aggref)) ||
+			ms_refusal(query, USE_OUTPUT, output) != NULL)
+			return false;
+	}
+	return !ms_shards_differ(query) &&
+		   ms_groups_are_whole(grouping, NULL, LOCALITY_DATABASE);
+}
+
+/* Given whole groups the shards can apply HAVING, and keep only their best. */
+static bool
 push_having_and_top(Stack *stack, ShardRel *rel)
 {
 	const Step *step = stack->step;
 	const Query *parse = step->root->parse;
 	bool limited = parse->limitCount != NULL &&
 				   (step->is_distinct || parse->distinctClause == NIL);
-	ShardQuery *query = stack->grouping.query;
+	Grouping whole = stack->grouping;
+	ShardQuery *query = whole.query = ms_query_copy(whole.query);
 	const char *refusal = NULL;
 	ShardQuery *top;
 
 	if ((step->having == NIL && !limited) || query->group_keys == NIL)
-		return;
-	if (stack->grouping.finer || !ms_groups_are_whole(&stack->grouping, NULL))
+		return false;
+	if (!make_groups_whole(&whole))
 		refusal = "a group can span shards";
 
 	for (int i = 0; i < list_length(step->having) && refusal == NULL; i++)
@@ -238,9 +263,14 @@ push_having_and_top(Stack *stack, ShardRel *rel)
 			ms_order_by_clauses(top, parse->sortClause, step->root->processed_tlist);
 	if (refusal == NULL && limited &&
 		(refusal = ms_push_limit(step->root, top)) == NULL)
-		stack->grouping.query = top;
+		query = top;
 	if (refusal != NULL && limited)
 		ms_note(rel, "limit", refusal);
+
+	if (query->having == NIL && query->limit == NULL)
+		return false;
+	stack->grouping.query = query;
+	return true;
 }
 
 /*
@@ -401,13 +431,11 @@ make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
 	if (scan == NULL)
 	{
 		stack->grouping.query->runs_once = root->parent_root == NULL;
-		streams =
-			(step->having == NIL || !ms_groups_are_whole(&stack->grouping, NULL)) &&
-			stream_groups(stack, pathkeys);
-		if (stack->grouping.query->limit == NULL && !streams)
+		if (step->having != NIL)
+			streams =
+				!push_having_and_top(stack, rel) && stream_groups(stack, pathkeys);
+		else if (!(streams = stream_groups(stack, pathkeys)))
 			push_having_and_top(stack, rel);
-		else if (step->having != NIL)
-			ms_note(rel, "HAVING", "a group can span shards");
 	}
 
 	path = make_groups_path(stack, source, rows, streams ? pathkeys : NIL);

@@ -89,7 +89,7 @@ add_column(List *attnums, Index varno, Node *node)
 }
 
 bool
-ms_groups_are_whole(Grouping *grouping, Expr *extra_key)
+ms_groups_are_whole(Grouping *grouping, Expr *extra_key, Locality within)
 {
 	ShardQuery *query = grouping->query;
 	const QueryTable *driver = linitial(query->tables);
@@ -111,7 +111,7 @@ ms_groups_are_whole(Grouping *grouping, Expr *extra_key)
 			attnums = add_column(attnums, driver->varno, linitial(condition->args));
 	}
 
-	if (!ms_columns_fix_shard(ms_routing_get(driver->relid), attnums))
+	if (ms_columns_locality(ms_routing_get(driver->relid), attnums) < within)
 		return false;
 	query->whole_by = lappend(list_copy(query->whole_by), attnums);
 	return true;

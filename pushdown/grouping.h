@@ -23,8 +23,8 @@ extern void ms_add_group_key(Grouping *grouping, Expr *expr);
 /* An expression of the aggregate's value, from aggregates over the shards' groups. */
 extern Expr *ms_split_aggregate(Grouping *grouping, Aggref *aggref);
 
-/* Is each group on one shard?  If so, makes the query's executor check that too. */
-extern bool ms_groups_are_whole(Grouping *grouping, Expr *extra_key);
+/* Do the rows of each group lie this close?  If so, makes the executor check it too. */
+extern bool ms_groups_are_whole(Grouping *grouping, Expr *extra_key, Locality within);
 
 extern Aggref *ms_count_rows(void);
 

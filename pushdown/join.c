@@ -161,8 +161,8 @@ finds_matches(const ShardQuery *query, List *tables, List *clauses)
 }
 
 /* A UNION would bring the differing types of a database's shards to a common one. */
-static bool
-shards_differ(const ShardQuery *query)
+bool
+ms_shards_differ(const ShardQuery *query)
 {
 	foreach_ptr(QueryTable, table, query->tables)
 	{
@@ -288,7 +288,7 @@ build_join(ShardRel *joined, RelOptInfo *joinrel, RelOptInfo *outerrel,
 		list_concat_copy(joinrel->reltarget->exprs,
 						 extract_actual_clauses(joined->local_conditions, false)),
 		jointype == JOIN_SEMI || jointype == JOIN_ANTI ? innerrel->relids : NULL);
-	if (refusal == NULL && shards_differ(query))
+	if (refusal == NULL && ms_shards_differ(query))
 		return "the shards to be read together differ in their types";
 	return refusal;
 }

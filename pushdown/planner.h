@@ -63,6 +63,7 @@ extern void ms_cost_page(Path *path, const ShardRel *rel, const ShardQuery *quer
 						 double offset);
 
 /* join.c */
+extern bool ms_shards_differ(const ShardQuery *query);
 extern void ms_get_join_paths(PlannerInfo *root, RelOptInfo *joinrel,
 							  RelOptInfo *outerrel, RelOptInfo *innerrel,
 							  JoinType jointype, JoinPathExtraData *extra);

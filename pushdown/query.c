@@ -5,10 +5,11 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "common/shortest_dec.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "nodes/value.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 
 #include "fdw/compat.h"
 #include "pushdown/query.h"
@@ -32,14 +33,11 @@ static const size_t expression_fields[] = {
 /* The packed form holds those fields, and then these. */
 enum
 {
-	PACKED_TABLES = lengthof(expression_fields),
+	PACKED_STRUCT = lengthof(expression_fields),
+	PACKED_TABLES,
 	PACKED_ORDER,
 	PACKED_WHOLE_BY,
-	PACKED_NOTES,
-	PACKED_KEY_CHANNEL,
-	PACKED_EXAMINES_MANY,
-	PACKED_SKIPS_OFFSET,
-	PACKED_SCALARS
+	PACKED_NOTES
 };
 
 ShardQuery *
@@ -59,6 +57,24 @@ ms_query_copy(const ShardQuery *query)
 	return copy;
 }
 
+/* Keeps a struct's plain fields; its pointers are to be set again by the caller. */
+static Const *
+pack_struct(const void *data, size_t size)
+{
+	return makeConst(BYTEAOID, -1, InvalidOid, -1,
+					 PointerGetDatum(cstring_to_text_with_len(data, (int) size)), false,
+					 false);
+}
+
+static void *
+unpack_struct(const Const *packed)
+{
+	const bytea *data = DatumGetByteaPP(packed->constvalue);
+
+	return memcpy(palloc(VARSIZE_ANY_EXHDR(data)), VARDATA_ANY(data),
+				  VARSIZE_ANY_EXHDR(data));
+}
+
 List *
 ms_query_pack(const ShardQuery *query)
 {
@@ -67,69 +83,41 @@ ms_query_pack(const ShardQuery *query)
 	List *order = NIL;
 
 	foreach_ptr(QueryTable, table, query->tables)
-		tables = lappend(tables, list_make4(list_make4_oid(table->varno, table->relid,
-														   table->reach, table->anchor),
+		tables = lappend(tables, list_make4(pack_struct(table, sizeof(QueryTable)),
 											table->filters, table->anchor_attnums,
 											table->attnums));
 	foreach_ptr(SortKey, key, query->order)
-		order = lappend(order,
-						list_make3_int(key->output, key->descending, key->nulls_first));
+		order = lappend(order, pack_struct(key, sizeof(SortKey)));
 
 	for (int i = 0; i < lengthof(expression_fields); i++)
 		packed = lappend(packed, EXPRESSION_FIELD(query, i));
-	packed =
-		list_concat(packed, list_make5(tables, order, query->whole_by, query->notes,
-									   makeInteger(query->key_channel)));
-	packed = lappend(packed, makeBoolean(query->examines_many));
-	packed = lappend(packed, makeBoolean(query->skips_offset));
-	return lappend(
-		packed,
-		list_make5(makeInteger(query->nreturned), makeBoolean(query->grouped),
-				   makeBoolean(query->runs_once), makeInteger((int) query->userid),
-				   makeFloat(double_to_shortest_decimal(query->rows_per_shard))));
+	return list_concat(packed,
+					   list_make5(pack_struct(query, sizeof(ShardQuery)), tables, order,
+								  query->whole_by, query->notes));
 }
 
 ShardQuery *
 ms_query_unpack(List *packed)
 {
-	ShardQuery *query = palloc0(sizeof(ShardQuery));
-	List *scalars = list_nth(packed, PACKED_SCALARS);
+	ShardQuery *query = unpack_struct(list_nth(packed, PACKED_STRUCT));
 
 	for (int i = 0; i < lengthof(expression_fields); i++)
 		EXPRESSION_FIELD(query, i) = list_nth(packed, i);
-
-	foreach_node(List, fields, list_nth(packed, PACKED_TABLES))
-	{
-		QueryTable *table = palloc(sizeof(QueryTable));
-		List *numbers = linitial(fields);
-
-		*table = (QueryTable){.varno = list_nth_oid(numbers, 0),
-							  .relid = list_nth_oid(numbers, 1),
-							  .reach = list_nth_oid(numbers, 2),
-							  .anchor = list_nth_oid(numbers, 3),
-							  .filters = lsecond(fields),
-							  .anchor_attnums = lthird(fields),
-							  .attnums = lfourth(fields)};
-		query->tables = lappend(query->tables, table);
-	}
-	foreach_ptr(List, fields, list_nth(packed, PACKED_ORDER))
-	{
-		SortKey *key = palloc(sizeof(SortKey));
-
-		*key = (SortKey){linitial_int(fields), lsecond_int(fields), lthird_int(fields)};
-		query->order = lappend(query->order, key);
-	}
-
 	query->whole_by = list_nth(packed, PACKED_WHOLE_BY);
 	query->notes = list_nth(packed, PACKED_NOTES);
-	query->key_channel = intVal(list_nth(packed, PACKED_KEY_CHANNEL));
-	query->examines_many = boolVal(list_nth(packed, PACKED_EXAMINES_MANY));
-	query->skips_offset = boolVal(list_nth(packed, PACKED_SKIPS_OFFSET));
-	query->nreturned = intVal(linitial(scalars));
-	query->grouped = boolVal(lsecond(scalars));
-	query->runs_once = boolVal(lthird(scalars));
-	query->userid = (Oid) intVal(lfourth(scalars));
-	query->rows_per_shard = floatVal(llast(scalars));
+
+	query->tables = query->order = NIL;
+	foreach_node(List, fields, list_nth(packed, PACKED_TABLES))
+	{
+		QueryTable *table = unpack_struct(linitial(fields));
+
+		table->filters = lsecond(fields);
+		table->anchor_attnums = lthird(fields);
+		table->attnums = lfourth(fields);
+		query->tables = lappend(query->tables, table);
+	}
+	foreach_node(Const, key, (List *) list_nth(packed, PACKED_ORDER))
+		query->order = lappend(query->order, unpack_struct(key));
 	return query;
 }
 
@@ -158,14 +146,14 @@ ms_query_columns(const ShardQuery *query, Index varno)
 	return attnums;
 }
 
-bool
-ms_columns_fix_shard(const Routing *routing, List *attnums)
+Locality
+ms_columns_locality(const Routing *routing, List *attnums)
 {
 	Bitmapset *fixed = NULL;
 
 	foreach_int(attnum, attnums)
 		fixed = bms_add_member(fixed, attnum);
-	return ms_group_locality(routing, fixed) == LOCALITY_SHARD;
+	return ms_group_locality(routing, fixed);
 }
 
 static bool

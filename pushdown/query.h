@@ -16,10 +16,10 @@
 /* Which of a table's shards take part in one statement. */
 typedef enum Reach
 {
-	REACH_DRIVER,  /* each in turn; the first table, and only that */
+	REACH_DRIVER,  /* each in turn; for the first table only */
 	REACH_PARTNER, /* the one that can match its anchor's shard */
 	REACH_EACH,	   /* in turn, each of those in the driver's database */
-	REACH_ALL	   /* all of those in the driver's database together */
+	REACH_ALL	   /* all of those in one database together */
 } Reach;
 
 typedef struct QueryTable
@@ -60,8 +60,9 @@ typedef struct ShardQuery
 	List *group_keys; /* each one has the same value throughout a group */
 	List *buckets;	  /* likewise, but the shards compute only something finer */
 	List *having;
-	List *
-		whole_by; /* Lists of attnums, each of which the plan trusts to fix the shard */
+
+	/* Lists of attnums; the plan trusts each to keep its rows within one statement. */
+	List *whole_by;
 
 	List *order; /* SortKeys */
 
@@ -94,8 +95,8 @@ extern int ms_query_output(ShardQuery *query, Expr *expr);
 /* The attribute numbers of one table that the shards' statements name. */
 extern Bitmapset *ms_query_columns(const ShardQuery *query, Index varno);
 
-/* Do rows that agree on these columns lie on one shard? */
-extern bool ms_columns_fix_shard(const Routing *routing, List *attnums);
+/* ms_group_locality() for an integer List. */
+extern Locality ms_columns_locality(const Routing *routing, List *attnums);
 
 /* Has the expression one value for all rows of a scan? */
 extern bool ms_is_scan_constant(Node *node);

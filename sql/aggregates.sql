@@ -37,9 +37,20 @@ SELECT test.check($$ SELECT width_bucket(price, 10, 70, 3), count(*) FROM orders
 SELECT test.check($$ SELECT buyer, sum(price) FROM orders GROUP BY 1 HAVING count(*) > 7 ORDER BY 2 DESC LIMIT 3 $$);
 SELECT test.check($$ SELECT item, period, sum(price) FROM orders GROUP BY 1, 2 HAVING max(quantity) > 5 ORDER BY 3 DESC LIMIT 3 $$);
 
+-- A database has all rows of an item, and combines its tables' groups.
+SELECT test.check($$ SELECT item, avg(quantity) FROM orders WHERE gift GROUP BY 1 HAVING min(price) < 9 ORDER BY count(*) DESC, 1 LIMIT 2 $$);
+
 -- Groups in the order of their keys stream, and can stop early.
 EXPLAIN (COSTS OFF) SELECT buyer, count(*) FROM orders GROUP BY 1 ORDER BY 1 DESC LIMIT 3;
 SELECT test.check($$ SELECT buyer, count(*) FROM orders GROUP BY 1 ORDER BY 1 DESC LIMIT 3 $$);
+
+-- MySQL would give 0 for a sum that overflows.
+CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = 1e308 WHERE id IN (0, 10)');
+\set VERBOSITY sqlstate
+SELECT sum(weight) FROM orders;
+SELECT item, sum(weight) FROM orders GROUP BY 1;
+\set VERBOSITY default
+CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = id % 9 / 4 WHERE id IN (0, 10)');
 
 SELECT test.check($$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM orders $$);
 SELECT test.check($$ SELECT sum(weight::real) > 0 FROM orders $$);

@@ -65,3 +65,15 @@ SELECT test.check($$ SELECT id, name FROM orders JOIN shelves USING (item) $$);
 SELECT test.check($$ SELECT name, gift, avg(price), count(*) FROM orders JOIN shelves USING (item) GROUP BY 1, 2 $$);
 SELECT test.check($$ SELECT tier, sum(price), max(tier) FROM orders LEFT JOIN vip USING (buyer) GROUP BY 1 $$);
 SELECT test.check($$ SELECT sum(price * tier) FROM orders JOIN vip USING (buyer) $$);
+
+-- EXISTS tells apart what only MySQL's collation takes for equal.
+CALL test.on_shard('shop', 0, $$
+    CREATE TABLE word (w varchar(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci);
+    CREATE TABLE known LIKE word;
+    INSERT INTO word VALUES ('a '), ('A'), ('a');
+    INSERT INTO known VALUES ('a')
+$$);
+CREATE FOREIGN TABLE word (w text) SERVER shop;
+CREATE FOREIGN TABLE known (w text) SERVER shop;
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name) VALUES ('word', 0, 'word'), ('known', 0, 'known');
+SELECT quote_literal(w) FROM word WHERE EXISTS (SELECT FROM known WHERE known.w = word.w);

@@ -27,9 +27,10 @@
 	"sql_notes = 0, group_concat_max_len = 1073741824"
 
 /* Long IN lists are to be read through their index. */
+/* The subquery cache takes strings for equal that only their collation does. */
 #define MARIADB_SETTINGS                                                               \
 	"old_mode = '', default_regex_flags = '', max_error_count = 1024, "                \
-	"in_predicate_conversion_threshold = 0"
+	"in_predicate_conversion_threshold = 0, optimizer_switch = 'subquery_cache=off'"
 
 /* By default information_schema shows row counts that are up to a day old. */
 #define MYSQL_SETTINGS                                                                 \

@@ -68,28 +68,51 @@ aim_writer(Fanout *fanout, const Unit *unit)
 }
 
 static void
-append_shards(StringInfo sql, const Fanout *fanout, int n, const Bitmapset *shards)
+append_shard(StringInfo sql, const Fanout *fanout, int n, int shard)
 {
-	const LogicalTable *table = fanout->writer.tables[n].table;
-	const char *keyword = "(SELECT 1";
+	const Shard *all = fanout->writer.tables[n].table->routing->shards;
+
+	ms_append_table(sql, all[shard].db, all[shard].table_name);
+}
+
+/* Selects the columns of the nth table that the statement names. */
+static const char *
+plain_branch(const Fanout *fanout, int n)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT 1");
+	foreach_member(attnum, fanout->columns[n])
+		appendStringInfo(&sql, ", %s",
+						 fanout->writer.tables[n].table->columns[attnum - 1].quoted);
+	appendStringInfo(&sql, " FROM %cA", TABLE_MARK);
+	return sql.data;
+}
+
+static void
+append_shards(StringInfo sql, const Fanout *fanout, int n, const Bitmapset *shards,
+			  const char *branch)
+{
+	const char *separator = "(";
+	const char *mark;
 	int only;
 
-	if (bms_get_singleton_member(shards, &only))
+	if (branch == NULL && bms_get_singleton_member(shards, &only))
 	{
-		ms_append_table(sql, table->routing->shards[only].db,
-						table->routing->shards[only].table_name);
+		append_shard(sql, fanout, n, only);
 		return;
 	}
 
+	if (branch == NULL)
+		branch = plain_branch(fanout, n);
+	mark = strchr(branch, TABLE_MARK);
 	foreach_member(shard, shards)
 	{
-		appendStringInfoString(sql, keyword);
-		foreach_member(attnum, fanout->columns[n])
-			appendStringInfo(sql, ", %s", table->columns[attnum - 1].quoted);
-		appendStringInfoString(sql, " FROM ");
-		ms_append_table(sql, table->routing->shards[shard].db,
-						table->routing->shards[shard].table_name);
-		keyword = " UNION ALL SELECT 1";
+		appendStringInfo(sql, "%s%.*s", separator, (int) (mark - branch), branch);
+		append_shard(sql, fanout, n, shard);
+		appendStringInfoString(sql, mark + 2);
+		separator = " UNION ALL ";
 	}
 	appendStringInfoChar(sql, ')');
 }
@@ -105,7 +128,8 @@ make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
 	for (const char *mark; (mark = strchr(rest, TABLE_MARK)) != NULL; rest = mark + 2)
 	{
 		appendBinaryStringInfo(sql, rest, (int) (mark - rest));
-		append_shards(sql, fanout, mark[1] - 'A', unit->shards[mark[1] - 'A']);
+		append_shards(sql, fanout, mark[1] - 'A', unit->shards[mark[1] - 'A'],
+					  select->each_table);
 	}
 	appendStringInfoString(sql, rest);
 	if (unit->limit > 0)

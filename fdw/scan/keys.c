@@ -65,6 +65,7 @@ ms_key_batches(ShardScan *scan, ShardQuery *query)
 			longest_test = list_nth(query->key_tests, foreach_current_index(key));
 		}
 	}
+	Assert(longest != NULL);
 	scan->totals.keys += longest->count;
 
 	/* Batches that differ in one key share no row; the other keys only narrow them. */

@@ -125,11 +125,14 @@ find_partners(Listing *listing, Member *member)
 }
 
 static void
-check_groups_are_whole(const ShardQuery *query, const Routing *routing)
+check_groups_are_whole(const ShardQuery *query, const Member *driver)
 {
+	const Routing *routing = driver->routing;
+
 	foreach_ptr(List, attnums, query->whole_by)
 	{
-		if (!ms_columns_fix_shard(routing, attnums))
+		if (ms_columns_locality(routing, attnums) <
+			(driver->table->reach == REACH_ALL ? LOCALITY_DATABASE : LOCALITY_SHARD))
 			ms_raise_stale_plan(routing->relid, "the rules have changed");
 	}
 }
@@ -158,7 +161,15 @@ ms_choose_units(const ShardQuery *query, const Writer *writer)
 	driver = &listing.members[0];
 	foreach_member(shard, driver->survivors)
 	{
+		Unit *last = listing.units != NIL ? llast(listing.units) : NULL;
+
 		listing.unit->driver = &driver->routing->shards[shard];
+		if (driver->table->reach == REACH_ALL && last != NULL &&
+			last->driver->db == listing.unit->driver->db)
+		{
+			last->shards[0] = bms_add_member(last->shards[0], shard);
+			continue;
+		}
 		listing.unit->shards[0] = bms_make_singleton(shard);
 		list_units(&listing, 1);
 		if (driver->routing->broadcast)
@@ -166,6 +177,6 @@ ms_choose_units(const ShardQuery *query, const Writer *writer)
 	}
 
 	if (list_length(listing.units) > 1)
-		check_groups_are_whole(query, driver->routing);
+		check_groups_are_whole(query, driver);
 	return listing.units;
 }

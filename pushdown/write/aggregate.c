@@ -118,8 +118,8 @@ write_argument(Writer *writer, const Aggref *aggref, bool only_counted)
 						value);
 }
 
-Fragment *
-ms_write_aggregate(Writer *writer, Aggref *aggref)
+static Fragment *
+write_aggregate(Writer *writer, const Aggref *aggref)
 {
 	const char *name =
 		aggref->aggfnoid < FirstGenbkiObjectId && aggref->aggkind == AGGKIND_NORMAL ?
@@ -152,4 +152,39 @@ ms_write_aggregate(Writer *writer, Aggref *aggref)
 	}
 	return ms_refuse(writer, "aggregate %s has no exact equivalent",
 					 format_procedure(aggref->aggfnoid));
+}
+
+/* Combines an aggregate of each of a database's tables; the nth is named `#n`. */
+static Fragment *
+write_regrouped(Writer *writer, const Aggref *aggref, Fragment *partial)
+{
+	const char *name = get_func_name(aggref->aggfnoid);
+	bool adds = strcmp(name, "count") == 0 || strcmp(name, "sum") == 0;
+	String *sql = makeString(unconstify(char *, partial->sql));
+	int n = 0;
+
+	if (aggref->aggdistinct != NIL || strchr("indsz", partial->class) == NULL ||
+		(!adds && strcmp(name, "min") != 0 && strcmp(name, "max") != 0))
+		return ms_refuse(writer, "a database cannot combine aggregate %s",
+						 format_procedure(aggref->aggfnoid));
+
+	writer->partials = list_append_unique(writer->partials, sql);
+	while (!equal(list_nth(writer->partials, n), sql))
+		n++;
+	partial->sql = psprintf("%s(`#%d`)",
+							adds		   ? "SUM" :
+							name[1] == 'i' ? "MIN" :
+											 "MAX",
+							n + 1);
+	return partial;
+}
+
+Fragment *
+ms_write_aggregate(Writer *writer, Aggref *aggref)
+{
+	Fragment *result = write_aggregate(writer, aggref);
+
+	return writer->regroups && writer->refusal == NULL ?
+			   write_regrouped(writer, aggref, result) :
+			   result;
 }

@@ -398,7 +398,9 @@ ms_fetch_column(Writer *writer, const Var *var, OutputForm *form)
 
 	if (!find_column(writer, var, &column))
 		return "NULL";
-	*form = (OutputForm){.source = column.source, .column_name = column.declared->name};
+	*form = (OutputForm){.source = column.source,
+						 .column_name = column.declared->name,
+						 .outer_joined = column.table->nullable};
 	if (IS_MOMENT_CLASS(ms_value_class(column.declared->type)))
 		form->zero_dates_raise =
 			ms_zero_dates_raise(column.table->table->routing->relid);

@@ -300,6 +300,17 @@ ms_compare(Writer *writer, Comparison comparison, Oid collation, Fragment *left,
 	return ms_fragment(CLASS_BOOL, compare_operands(writer, comparison, left, right));
 }
 
+/* Do all the shards that the statement reads get the same values of the column? */
+static bool
+may_split(Writer *writer, const Var *column)
+{
+	const WriterTable *table = ms_writer_table(writer, column->varno);
+
+	return table->one_shard ||
+		   (writer->regroups &&
+			column->varattno != table->table->routing->table_key.attnum);
+}
+
 static Split *
 split_list(Writer *writer, const ScalarArrayOpExpr *expr, const Fragment *operand)
 {
@@ -335,7 +346,7 @@ split_list(Writer *writer, const ScalarArrayOpExpr *expr, const Fragment *operan
 
 	while (IsA(left, RelabelType))
 		left = (Node *) ((RelabelType *) left)->arg;
-	if (IsA(left, Var) && ms_writer_table(writer, operand->var->varno)->one_shard)
+	if (IsA(left, Var) && may_split(writer, operand->var))
 		split->by_shard = ms_split_values(
 			ms_writer_table(writer, operand->var->varno)->table->routing,
 			operand->var->varattno, ARR_ELEMTYPE(array), expr->inputcollid,

@@ -41,7 +41,9 @@ void
 ms_writer_init(Writer *writer, const ShardQuery *query)
 {
 	*writer = (Writer){.ntables = list_length(query->tables),
-					   .examines_many = query->examines_many};
+					   .examines_many = query->examines_many,
+					   .regroups = ((QueryTable *) linitial(query->tables))->reach ==
+								   REACH_ALL};
 	writer->tables = palloc(writer->ntables * sizeof(WriterTable));
 	foreach_ptr(QueryTable, table, query->tables)
 	{
@@ -76,7 +78,10 @@ check_output(Writer *writer, Expr *expr)
 	const Fragment *value = IsA(expr, Var) ? NULL : ms_write(writer, expr);
 	OutputForm form;
 
-	if (value != NULL && value->scale_sql != NULL)
+	if (value == NULL && writer->regroups &&
+		strchr("itu", ms_value_class(exprType((Node *) expr))) == NULL)
+		ms_refuse(writer, "a UNION might change a column's type");
+	else if (value != NULL && value->scale_sql != NULL)
 		ms_refuse(writer, "a numeric's scale differs from row to row");
 	else if (value != NULL && strchr("?cx", value->class) != NULL)
 		ms_refuse(writer, "MySQL cannot compute a value of this type");
@@ -345,12 +350,35 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 			   items;
 }
 
+/* One table's part of a database's groups.  The keys, all columns, keep their names. */
+static const char *
+write_partial_groups(Writer *writer, const ShardQuery *query, List *filters)
+{
+	List *outputs = NIL;
+	StringInfoData sql;
+
+	foreach_node(Var, key, query->group_keys)
+		outputs = add_item(outputs,
+						   writer->tables[0].table->columns[key->varattno - 1].quoted);
+	foreach_node(String, partial, writer->partials)
+		outputs = add_item(outputs, psprintf("%s `#%d`", strVal(partial),
+											 foreach_current_index(partial) + 1));
+	writer->partials = NIL;
+
+	initStringInfo(&sql);
+	append_list(&sql, "SELECT ", outputs, ", ");
+	appendStringInfo(&sql, " FROM %cA", TABLE_MARK);
+	append_list(&sql, " WHERE ", filters, " AND ");
+	append_list(&sql, " GROUP BY ", write_grouping(writer, query, NIL), ", ");
+	return sql.data;
+}
+
 /* first_key is NULL for PART_ALL. */
 static Select *
 write_select(Writer *writer, const ShardQuery *query, Part part,
 			 const Fragment *first_key)
 {
-	Select *select = palloc(sizeof(Select));
+	Select *select = palloc0(sizeof(Select));
 	List *present = add_present_columns(NIL, query->conditions);
 	List *outputs = NIL;
 	List *validity;
@@ -376,12 +404,15 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 
 	initStringInfo(&sql);
 	append_list(&sql, "SELECT ", outputs != NIL ? outputs : list_make1("1"), ", ");
-	appendStringInfo(&sql, " FROM %s", write_from(writer, query->from, &filters));
-	append_list(&sql, " WHERE ", filters, " AND ");
+	appendStringInfo(&sql, writer->regroups ? " FROM %s t" : " FROM %s",
+					 write_from(writer, query->from, &filters));
+	append_list(&sql, " WHERE ", writer->regroups ? NIL : filters, " AND ");
 	append_list(&sql, " GROUP BY ", write_grouping(writer, query, outputs), ", ");
 	append_list(&sql, " HAVING ", add_filter(writer, NIL, query->having), " AND ");
 	append_list(&sql, " ORDER BY ", write_order(writer, query, part), ", ");
 
+	if (writer->regroups)
+		select->each_table = write_partial_groups(writer, query, filters);
 	writer->present = NIL;
 	select->sql = sql.data;
 	return select;

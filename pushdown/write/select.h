@@ -17,7 +17,9 @@
 typedef struct Select
 {
 	const char *sql;
-	OutputForm *forms; /* one for each output */
+	const char *each_table; /* if set, the first table is the UNION ALL of this for each
+							   shard */
+	OutputForm *forms;		/* one for each output */
 } Select;
 
 /* The part that an expression is to play in a statement. */

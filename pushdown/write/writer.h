@@ -99,6 +99,8 @@ typedef struct Writer
 	bool examines_many;	 /* see ShardQuery */
 	List *stale_spans;	 /* DateSpans that would make for quicker SQL */
 	List *present;	/* Vars that the statement's WHERE lets through only with a value */
+	bool regroups;	/* aggregates combine those of each of a database's tables, */
+	List *partials; /* which are these */
 	List *splits;	/* IN lists, dealt out to the shards */
 	bool filtering; /* the condition being written may give false for NULL */
 	Fragment *case_operand; /* x in CASE x WHEN */
