@@ -346,7 +346,7 @@ split_list(Writer *writer, const ScalarArrayOpExpr *expr, const Fragment *operan
 
 	while (IsA(left, RelabelType))
 		left = (Node *) ((RelabelType *) left)->arg;
-	if (IsA(left, Var) && may_split(writer, operand->var))
+	if (IsA(left, Var) && operand->var != NULL && may_split(writer, operand->var))
 		split->by_shard = ms_split_values(
 			ms_writer_table(writer, operand->var->varno)->table->routing,
 			operand->var->varattno, ARR_ELEMTYPE(array), expr->inputcollid,
