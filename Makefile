@@ -27,11 +27,15 @@ PG_LDFLAGS = $(MYSQL_LIBDIR:%=-L%) $(addprefix -Xlinker -rpath=,$(MYSQL_LIBDIR))
 
 EXTRA_CLEAN = $(OBJS:.o=.d) build dist results regression.diffs regression.out
 
+ifdef SANITIZE
+include test/sanitize/sanitize.mk
+endif
+
 # Nothing here is worth inlining into JIT-compiled expressions.
 override with_llvm = no
 
 # These goals install what they lack, so they must work before PGXS is there.
-STANDALONE = packages demo test test-matrix bench lint dist deb
+STANDALONE = packages demo test test-matrix test-sanitize fuzz bench lint dist deb
 .PHONY: $(STANDALONE)
 
 ifneq ($(filter-out $(STANDALONE),$(or $(MAKECMDGOALS),all)),)
@@ -71,6 +75,14 @@ test:
 test-matrix:
 	@packaging/install-packages build cluster test bench
 	@test/cluster matrix
+
+test-sanitize:
+	@packaging/install-packages build cluster test bench sanitize
+	@SANITIZE=check test/cluster test $(OPTIONS)
+
+fuzz:
+	@packaging/install-packages build cluster sanitize
+	@test/sanitize/fuzz $(OPTIONS)
 
 # Variables on make's command line are the options; see bench/benchmark --help.
 BENCH_OPTIONS = $(foreach v,$(filter-out %_CONFIG,$(.VARIABLES)), \

@@ -6,10 +6,31 @@ import sys
 import zlib
 from pathlib import Path
 
-from .server import run
+from .server import CHECKOUT, run
 
 EXTENSION = "mysql_shard_fdw"
 SOURCE_DIRS = ["fdw", "routing", "pushdown", "merge"]
+
+
+def sanitizer() -> str:
+    """The kind of sanitizer build that the Makefile is asked for, if any."""
+    return os.environ.get("SANITIZE", "")
+
+
+def sanitizer_prefix(directory: Path) -> list[str]:
+    """What runs a server that can load that build."""
+    if not sanitizer():
+        return []
+    runtime = f"libclang_rt.asan-{os.uname().machine}.so"
+    preload = directory / "preload.so"
+    run(["clang", "-shared", "-o", preload, CHECKOUT / "test/sanitize/preload.c"])
+    return [
+        "env",
+        f"LD_PRELOAD={run(['clang', f'-print-file-name={runtime}'])}:{preload}",
+        # PostgreSQL leaves memory to its exit, and measures its own stack.
+        "ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:detect_stack_use_after_return=0",
+        "UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1",
+    ]
 
 
 class Build:
@@ -77,11 +98,12 @@ class Build:
         default = shutil.which("pg_config")
         if (
             default
+            and not sanitizer()
             and run([default, "--bindir"]) == str(self.bindir)
             and str(self.mysql_config) == shutil.which("mysql_config")
         ):
             return checkout
-        tools = f"{self.bindir} {self.mysql_config}".encode()
+        tools = f"{self.bindir} {self.mysql_config}{sanitizer()}".encode()
         directory = checkout / "build" / f"{zlib.crc32(tools):08x}"
         for link in directory.rglob("*"):
             if link.is_symlink():
@@ -90,6 +112,7 @@ class Build:
         for name in SOURCE_DIRS:
             sources += (checkout / name).rglob("*.[ch]")
             sources += (checkout / name).rglob("*.sql")
+        sources += (checkout / "test/sanitize").glob("*.[cm]*")
         for source in sources:
             link = directory / source.relative_to(checkout)
             link.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
+from .build import sanitizer_prefix
 from .server import HOST, Command, Server, hand_over, run, server_account
 
 SUPERUSER = "postgres"
@@ -22,7 +23,7 @@ class Postgres(Server):
     def __init__(self, directory: Path, port: int, bindir: Path, program: Path) -> None:
         super().__init__(directory, port)
         self.bindir = bindir
-        self._program = program
+        self.program = program
 
     def initialize(self, settings: Mapping[str, str]) -> None:
         self.directory.mkdir()
@@ -45,7 +46,7 @@ class Postgres(Server):
                 print(f"{name} = '{value}'", file=file)
 
     def command(self) -> Command:
-        return [self._program, "-D", self.data]
+        return [*sanitizer_prefix(self.directory), self.program, "-D", self.data]
 
     def accepts_connections(self) -> bool:
         try:
