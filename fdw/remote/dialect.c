@@ -13,6 +13,7 @@
 /*
  * Nothing that changes a result is left to the server's configuration.  Limits
  * that can only refuse a statement, such as max_statement_time, stay in force.
+ * Only variables that an account with nothing but SELECT may set belong here.
  */
 #define COMMON_SETTINGS                                                                \
 	"character_set_client = 'utf8mb4', collation_connection = 'utf8mb4_bin', "         \
@@ -34,10 +35,7 @@
 
 /* By default information_schema shows row counts that are up to a day old. */
 #define MYSQL_SETTINGS                                                                 \
-	"range_optimizer_max_mem_size = 268435456, information_schema_stats_expiry = 0" DETACH_SETTING
-
-/* As on MariaDB, nobody else can finish a prepared branch while we are connected. */
-#define DETACH_SETTING " /*!80029 , xa_detach_on_prepare = 0 */"
+	"range_optimizer_max_mem_size = 268435456, information_schema_stats_expiry = 0"
 
 /* A sort needs room for 15 rows, each of which may have several long keys. */
 #define LEAST_SORT_BUFFER (15 * 8 * REMOTE_SORT_LENGTH)
