@@ -144,6 +144,13 @@ SELECT size, wrong_pages('SELECT id FROM post ORDER BY score, id', size) AS dist
        wrong_pages('SELECT kind FROM post ORDER BY kind', size) AS ties
 FROM unnest(ARRAY['LIMIT 150', 'LIMIT 3000', 'LIMIT ALL', 'FETCH FIRST 3 ROWS WITH TIES']) size;
 
+-- Under a LIMIT, MySQL reads one value of an index forwards though the order descends.
+CALL test.on_shards('paged', 'ALTER TABLE post_1 ADD KEY (kind)');
+SELECT wrong_pages('SELECT id FROM post WHERE kind IS NOT NULL ORDER BY kind DESC, id DESC');
+SELECT (SELECT id FROM post WHERE kind IN (0, 1) ORDER BY kind DESC, id DESC LIMIT 1) AS ours,
+       (SELECT max(id) FROM copy.post WHERE kind = 1) AS theirs;
+SELECT (SELECT id FROM post WHERE (kind, id) > (1, 0) AND kind <= 1 ORDER BY kind DESC, id DESC LIMIT 1) AS ours;
+
 -- Tied rows are not returned twice within a page.
 SELECT count(DISTINCT id) FROM (SELECT id FROM post ORDER BY db LIMIT 150 OFFSET 3550) page;
 

@@ -171,6 +171,7 @@ equals_any(Writer *writer, const Fragment *operand, List *literals)
 
 	if (literals == NIL)
 		return foregone(writer, operand, false);
+	ms_note_bound(writer, operand, CMP_EQ, NULL);
 	if (operand->class == CLASS_TIME || operand->class == CLASS_INTERVAL)
 		return each_literal(comparable_sql(writer, operand), literals);
 	test = join_literals(comparable_sql(writer, operand), literals);
@@ -210,6 +211,7 @@ compare_with_constant(Writer *writer, Comparison comparison, const Fragment *ope
 
 	if (comparison == CMP_EQ && !constant->deferred)
 		return equals_any(writer, operand, list_make1(unconstify(char *, literal)));
+	ms_note_bound(writer, operand, comparison, literal);
 	return if_valid(writer, operand,
 					psprintf("(%s %s %s)", comparable_sql(writer, operand),
 							 operators[comparison], literal));
@@ -242,6 +244,11 @@ compare_operands(Writer *writer, Comparison comparison, Fragment *left, Fragment
 	if (left->class != CLASS_INTEGER &&
 		(left->column != NULL || right->column != NULL) && !are_alike(left, right))
 		pattern = "(COALESCE(%s) %s COALESCE(%s))";
+
+	if (comparison == CMP_EQ && left->column != NULL && right->column != NULL)
+		writer->equated =
+			list_concat(writer->equated, list_make2(unconstify(Var *, left->var),
+													unconstify(Var *, right->var)));
 
 	test = psprintf(pattern, comparable_sql(writer, left), operators[comparison],
 					comparable_sql(writer, right));

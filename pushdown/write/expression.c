@@ -326,6 +326,8 @@ write_null_test(Writer *writer, NullTest *test)
 		return ms_refuse(writer, "a row is tested for NULL");
 	value = ms_write_operand(writer, test->arg);
 	if (test->nulltesttype == IS_NULL)
+		ms_note_bound(writer, value, CMP_EQ, NULL);
+	if (test->nulltesttype == IS_NULL)
 		result =
 			ms_fragment(CLASS_BOOL, writer->filtering ? ms_null_search(writer, value) :
 														ms_null_test(value));

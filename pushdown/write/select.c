@@ -325,6 +325,8 @@ misplaces_nulls(const Fragment *value, const SortKey *key)
 static List *
 write_order(Writer *writer, const ShardQuery *query, Part part)
 {
+	const Fragment *at_risk = NULL;
+	bool hides_index = false;
 	List *items = NIL;
 
 	foreach_ptr(SortKey, key, query->order)
@@ -333,6 +335,10 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 
 		if (foreach_current_index(key) == 0 && part == PART_NULLS)
 			continue;
+		hides_index |= at_risk != NULL && key->descending;
+		if ((query->limit != NULL || query->skips_offset) &&
+			ms_may_be_read_forwards(writer, value))
+			at_risk = value;
 		if (misplaces_nulls(value, key))
 			items = add_item(items, psprintf("%s%s", ms_null_test(value),
 											 key->nulls_first ? " DESC" : ""));
@@ -343,6 +349,8 @@ write_order(Writer *writer, const ShardQuery *query, Part part)
 	/* No index gives this order, so MySQL reads the table once and sorts the sample. */
 	if (query->sample > 0 && query->one_stream)
 		items = add_item(items, "RAND()");
+	else if (hides_index)
+		items = add_item(items, psprintf("COALESCE(%s)", at_risk->column));
 
 	/* Or else MariaDB sorts the groups. */
 	return items == NIL && (query->group_keys != NIL || query->buckets != NIL) ?
@@ -385,6 +393,7 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 	List *filters;
 	StringInfoData sql;
 
+	writer->bounds = writer->equated = NIL;
 	if (part == PART_VALUES)
 		present = lappend(present, unconstify(Var *, first_key->var));
 	validity = require_values(writer, present);

@@ -328,6 +328,8 @@ write_like(Writer *writer, const Call *call)
 		pattern = text_literal(pattern);
 	}
 
+	ms_note_bound(writer, call->arg[0], CMP_EQ, NULL);
+
 	/* LIKE sees the padding of char(n). */
 	if (operand->class == CLASS_PADDED)
 	{

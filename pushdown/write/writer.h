@@ -102,6 +102,8 @@ typedef struct Writer
 	bool regroups;	/* aggregates combine those of each of a database's tables, */
 	List *partials; /* which are these */
 	List *splits;	/* IN lists, dealt out to the shards */
+	List *bounds;	/* the statement's comparisons with constants, see backward.c, */
+	List *equated;	/* and the Vars that it compares with others for equality */
 	bool filtering; /* the condition being written may give false for NULL */
 	Fragment *case_operand; /* x in CASE x WHEN */
 	int depth;
@@ -192,6 +194,11 @@ extern Fragment *ms_compare(Writer *writer, Comparison comparison, Oid collation
 extern Fragment *ms_write_in_list(Writer *writer, ScalarArrayOpExpr *expr);
 extern Fragment *ms_write_distinct(Writer *writer, DistinctExpr *expr);
 extern Fragment *ms_write_row_compare(Writer *writer, RowCompareExpr *expr);
+
+/* backward.c; CMP_EQ stands for any test that single values pass. */
+extern void ms_note_bound(Writer *writer, const Fragment *operand,
+						  Comparison comparison, const char *literal);
+extern bool ms_may_be_read_forwards(const Writer *writer, const Fragment *key);
 
 /* number.c */
 #define DECIMAL_MAX_DIGITS 65
