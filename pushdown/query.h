@@ -13,6 +13,9 @@
 
 #include "routing/routing.h"
 
+/* MySQL sorts or sends this many rows in about the time of a statement. */
+#define FEW_ROWS 500
+
 /* Which of a table's shards take part in one statement. */
 typedef enum Reach
 {

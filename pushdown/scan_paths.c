@@ -21,9 +21,6 @@
 #include "pushdown/planner.h"
 #include "pushdown/ranges.h"
 
-/* MySQL sorts this many rows of a table in about the time of a statement. */
-#define FEW_ROWS 500.0
-
 ShardRel *
 ms_shard_rel(const RelOptInfo *rel)
 {
@@ -233,8 +230,8 @@ ms_make_path(PlannerInfo *root, RelOptInfo *rel, ShardQuery *query, double rows,
 	const ShardRel *shard_rel = rel->fdw_private;
 	ForeignPath *path = makeNode(ForeignPath);
 
-	query->examines_many =
-		query->conditions == NIL || shard_rel->examined > shard_rel->nshards * FEW_ROWS;
+	query->examines_many = query->conditions == NIL ||
+						   shard_rel->examined > (double) shard_rel->nshards * FEW_ROWS;
 	query->rows_per_shard = rows / Max(shard_rel->nshards, 1);
 	if (query->limit != NULL && root->limit_tuples > 0)
 		rows = Min(rows,

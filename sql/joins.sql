@@ -76,4 +76,5 @@ $$);
 CREATE FOREIGN TABLE word (w text) SERVER shop;
 CREATE FOREIGN TABLE known (w text) SERVER shop;
 INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name) VALUES ('word', 0, 'word'), ('known', 0, 'known');
+SELECT count(*), count(DISTINCT 1) FROM word;
 SELECT quote_literal(w) FROM word WHERE EXISTS (SELECT FROM known WHERE known.w = word.w);

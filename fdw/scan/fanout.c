@@ -185,37 +185,52 @@ ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 	return statements;
 }
 
-/* If a lone statement selects each column bare, its header serves as the probe. */
-static bool
-is_own_probe(const Fanout *fanout)
+/*
+ * The columns that every statement selects bare, so that its own header can take
+ * the place of a probe.  Waiting for all headers sets rows aside, so this is only
+ * for one statement, or for few rows.
+ */
+static Bitmapset *
+columns_in_headers(const Fanout *fanout, int64 limit)
 {
 	const ShardQuery *query = fanout->query;
-	const Select *select = ((Statement *) linitial(fanout->statements))->select;
+	Bitmapset *attnums = NULL;
 
-	if (list_length(fanout->statements) > 1 || list_length(query->tables) > 1 ||
-		query->grouped ||
-		list_length(query->outputs) != bms_num_members(fanout->columns[0]))
-		return false;
-	for (int i = 0; i < list_length(query->outputs); i++)
+	if (list_length(query->tables) > 1 || query->grouped ||
+		(list_length(fanout->statements) > 1 && query->examines_many &&
+		 (limit == NO_LIMIT || limit > FEW_ROWS)))
+		return NULL;
+
+	foreach_ptr(Var, output, query->outputs)
 	{
-		if (!select->forms[i].bare)
-			return false;
+		bool bare = true;
+
+		foreach_ptr(Statement, statement, fanout->statements)
+			bare &= statement->select->forms[foreach_current_index(output)].bare;
+		if (bare)
+			attnums = bms_add_member(attnums, output->varattno);
 	}
-	return true;
+	return attnums;
 }
 
 static bool
-header_confirms(const Fanout *fanout)
+headers_confirm(const Fanout *fanout, const Bitmapset *attnums)
 {
-	const WriterTable *table = &fanout->writer.tables[0];
-	RemoteResult *result = ((Statement *) linitial(fanout->statements))->result;
+	LogicalTable *table = fanout->writer.tables[0].table;
 
-	ms_result_header(result);
-	foreach_node(Var, var, fanout->query->outputs)
+	foreach_ptr(Statement, statement, attnums != NULL ? fanout->statements : NIL)
 	{
-		if (!ms_header_confirms(table->table, table->shard, var->varattno,
-								&result->columns[foreach_current_index(var)]))
-			return false;
+		int shard = bms_singleton_member(statement->unit->shards[0]);
+
+		ms_result_header(statement->result);
+		foreach_ptr(Var, output, fanout->query->outputs)
+		{
+			if (IsA(output, Var) && bms_is_member(output->varattno, attnums) &&
+				!ms_header_confirms(
+					table, shard, output->varattno,
+					&statement->result->columns[foreach_current_index(output)]))
+				return false;
+		}
 	}
 	return true;
 }
@@ -226,6 +241,7 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 {
 	const Writer *writer = &fanout->writer;
 	List *probes = NIL;
+	Bitmapset *in_headers;
 
 	ms_fanout_close(fanout);
 	for (int i = 0; i < writer->ntables; i++)
@@ -249,11 +265,11 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 		return true;
 
 	fanout->batch = ms_batch_create(fanout->session);
-	must_probe |= !is_own_probe(fanout);
-	for (int i = 0; i < writer->ntables && must_probe; i++)
-		probes =
-			list_concat(probes, ms_add_probes(fanout->batch, writer->tables[i].table,
-											  shards[i], fanout->columns[i]));
+	in_headers = must_probe ? NULL : columns_in_headers(fanout, limit);
+	for (int i = 0; i < writer->ntables; i++)
+		probes = list_concat(
+			probes, ms_add_probes(fanout->batch, writer->tables[i].table, shards[i],
+								  bms_difference(fanout->columns[i], in_headers)));
 	foreach_ptr(Statement, statement, fanout->statements)
 	{
 		const Shard *shard = statement->unit->driver;
@@ -264,7 +280,7 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 	}
 
 	ms_batch_send(fanout->batch, flags);
-	return must_probe ? ms_probes_confirm(probes) : header_confirms(fanout);
+	return ms_probes_confirm(probes) && headers_confirm(fanout, in_headers);
 }
 
 void

@@ -108,10 +108,14 @@ write_argument(Writer *writer, const Aggref *aggref, bool only_counted)
 		value = only_counted ? ms_write_operand(writer, argument) :
 							   ms_write(writer, argument);
 
-	/* It is a column that tells the writer which server's collations to name. */
-	if (IS_TEXT_CLASS(value->class) && (value->constant != NULL || value->deferred) &&
-		!(only_counted && aggref->aggfilter == NULL))
-		return ms_refuse(writer, "a constant string is aggregated");
+	/*
+	 * MariaDB miscounts a DISTINCT constant.  And it is a column that tells the
+	 * writer which server's collations to name.
+	 */
+	if ((value->constant != NULL || value->deferred) &&
+		(aggref->aggdistinct != NIL ||
+		 (IS_TEXT_CLASS(value->class) && !(only_counted && aggref->aggfilter == NULL))))
+		return ms_refuse(writer, "a constant is aggregated");
 	if (aggref->aggfilter == NULL)
 		return value;
 	return ms_only_when(writer, ms_write_filter(writer, list_make1(aggref->aggfilter)),
