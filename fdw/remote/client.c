@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <mysql.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -389,11 +390,37 @@ library_next_result(Client *client)
 					mysql_next_result_nonblocking(client->mysql));
 }
 
+/*
+ * The library reports any error among the rows as "commands out of sync".  If
+ * the server sent one, it is still in the buffer: 0xff, number, '#', SQLSTATE
+ * and message.
+ */
+static void
+restore_error(NET *net)
+{
+	const char *packet = (const char *) net->read_pos;
+
+	if (net->vio == NULL || net->read_pos[0] != 0xff || packet[3] != '#')
+	{
+		net->last_errno = CR_SERVER_LOST;
+		snprintf(net->last_error, sizeof(net->last_error), "Lost connection to server");
+		return;
+	}
+	net->last_errno = net->read_pos[1] | net->read_pos[2] << 8;
+	snprintf(net->sqlstate, sizeof(net->sqlstate), "%.5s", packet + 4);
+	snprintf(net->last_error, sizeof(net->last_error), "%.500s", packet + 9);
+}
+
 static int
 library_fetch(Client *client, MYSQL_ROW *row)
 {
-	return conclude(client, CALL_FETCH,
-					mysql_fetch_row_nonblocking(client->result, row));
+	int status =
+		conclude(client, CALL_FETCH, mysql_fetch_row_nonblocking(client->result, row));
+
+	if (status <= 0 && *row == NULL &&
+		mysql_errno(client->mysql) == CR_COMMANDS_OUT_OF_SYNC)
+		restore_error(&client->mysql->net);
+	return status;
 }
 
 static void

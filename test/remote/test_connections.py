@@ -114,6 +114,19 @@ def test_a_cut_stream_is_an_error(pg, small, relay):
     assert count(pg) == 80
 
 
+def test_an_error_among_the_rows_keeps_the_connection(pg, small):
+    small.sql(
+        "RENAME TABLE t0 TO b0;"
+        "CREATE VIEW t0 AS SELECT id, k, pad FROM b0 WHERE EXP(id * 30) > 0"
+    )
+    assert one(pg, "SELECT k FROM numbers WHERE id = 9") == 2
+    before = connection_ids(pg)
+    with fails("22003", "shop_0.t0 (db_index 0): value out of range") as caught:
+        pg.execute("SELECT * FROM numbers")
+    assert caught.value.diag.message_detail.endswith(")'")
+    assert before <= connection_ids(pg)
+
+
 def test_silent_servers_time_out(pg, connect, small):
     set_options(pg, connect_timeout="300ms", silence_timeout="200ms")
     assert count(pg) == 80

@@ -1,7 +1,10 @@
 """What an ordinary role may do, and what stays data or secret."""
 
+from contextlib import suppress
+
 import pytest
 from psycopg import sql
+from psycopg.errors import InsufficientPrivilege
 
 from harness.cluster import PASSWORD, USER
 from support import add_rule, column, count, fails, one, set_options
@@ -63,6 +66,37 @@ def test_files_and_sockets_are_for_superusers(pg, analyst, small):
         assert count(pg) == 80
     finally:
         small.sql("DROP USER socketeer@localhost")
+
+
+def test_select_is_all_that_mysql_must_grant(pg, analyst, small):
+    small.sql(
+        f"CREATE USER reader IDENTIFIED BY '{PASSWORD}';"
+        "GRANT SELECT ON shop_0.* TO reader"
+    )
+    try:
+        set_options(pg, MAPPING, user="reader")
+        role = analyst()
+        assert count(role) == 80
+        role.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert count(role) == 80
+        role.execute("COMMIT")
+    finally:
+        small.sql("DROP USER reader")
+
+
+def test_credentials_cannot_be_sent_elsewhere(pg, analyst):
+    role = analyst()
+    for change in ["host = '127.1'", "replicas = '{127.1}'"]:
+        with suppress(InsufficientPrivilege):
+            role.execute(f"UPDATE mysql_shard.shard_db SET {change}")
+    assert pg.execute("SELECT host, replicas FROM mysql_shard.shard_db").fetchall() == [
+        ("127.0.0.1", [])
+    ]
+    with fails("42501"):
+        role.execute(
+            "INSERT INTO mysql_shard.shard_db (server, db_index, host, dbname)"
+            " VALUES ('shop', 1, '127.1', 'x')"
+        )
 
 
 def test_a_view_uses_its_owners_mapping(pg, analyst):
