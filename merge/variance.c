@@ -57,6 +57,8 @@ ms_finish_variance(PG_FUNCTION_ARGS)
 
 	if (!is_positive(freedom))
 		PG_RETURN_NULL();
+	if (numeric_is_nan(DatumGetNumeric(spread)))
+		PG_RETURN_DATUM(spread);
 	if (!is_positive(spread))
 		PG_RETURN_NUMERIC(int64_to_numeric(0));
 	variance = DirectFunctionCall2(numeric_div, spread, multiply(count, freedom));

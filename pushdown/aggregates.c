@@ -24,11 +24,23 @@
 
 #include "pushdown/grouping.h"
 
+/*
+ * How much of an aggregate the shards compute.  What they do not becomes a group
+ * key, so that PostgreSQL can compute it once for all of a group's rows.
+ */
+typedef enum Share
+{
+	SHARE_ALL,
+	SHARE_UNFILTERED, /* PostgreSQL applies FILTER */
+	SHARE_COUNT /* it computes the argument too, and weighs it by the count of rows */
+} Share;
+
 /* One aggregate being split. */
 typedef struct Split
 {
 	ShardQuery *query;
 	const Aggref *aggref;
+	Share share;
 	const char *name;
 	Expr *argument; /* NULL for count(*) */
 	List *partials; /* Aggrefs for the shards */
@@ -94,11 +106,40 @@ ms_count_rows(void)
 static Expr *
 on_shards(Split *split, Aggref *partial)
 {
-	partial->aggfilter = split->aggref->aggfilter;
+	ShardQuery query = *split->query;
+
+	if (split->share == SHARE_ALL)
+		partial->aggfilter = split->aggref->aggfilter;
+	else
+		query.speculative = true;
 	if (split->refusal == NULL)
-		split->refusal = ms_refusal(split->query, USE_OUTPUT, (Expr *) partial);
+		split->refusal = ms_refusal(&query, USE_OUTPUT, (Expr *) partial);
 	split->partials = lappend(split->partials, partial);
 	return (Expr *) partial;
+}
+
+/* An aggregate of the second level. */
+static Expr *
+total(const Split *split, Oid function, Expr *argument)
+{
+	Aggref *aggref = aggregate(function, argument);
+
+	if (split->share != SHARE_ALL)
+		aggref->aggfilter = split->aggref->aggfilter;
+	return (Expr *) aggref;
+}
+
+/* The sum of a value that PostgreSQL computes, as a numeric or a double. */
+static Expr *
+weighted_sum(Split *split, Expr *value)
+{
+	bool exact = !IS_FLOAT_CLASS(ms_value_class(exprType((Node *) value)));
+	Oid type = exact ? NUMERICOID : FLOAT8OID;
+
+	return total(split, exact ? F_SUM_NUMERIC : F_SUM_FLOAT8,
+				 call(exact ? F_NUMERIC_MUL : F_FLOAT8MUL,
+					  list_make2(cast(value, type),
+								 cast(on_shards(split, ms_count_rows()), type))));
 }
 
 /* As a numeric; NULL where no shard returned a row. */
@@ -109,12 +150,21 @@ total_count(Split *split)
 						  aggregate(F_COUNT_ANY, split->argument) :
 						  ms_count_rows();
 
+	if (split->share == SHARE_COUNT && split->argument != NULL)
+	{
+		NullTest *counts = makeNode(NullTest);
+
+		counts->arg = split->argument;
+		counts->nulltesttype = IS_NOT_NULL;
+		counts->location = -1;
+		return weighted_sum(split, cast((Expr *) counts, INT4OID));
+	}
 	if (split->aggref->aggdistinct != NIL)
 	{
 		partial->args = split->aggref->args;
 		partial->aggdistinct = split->aggref->aggdistinct;
 	}
-	return (Expr *) aggregate(F_SUM_INT8, on_shards(split, partial));
+	return total(split, F_SUM_INT8, on_shards(split, partial));
 }
 
 /* Might the numeric come from branches of different scales? */
@@ -150,13 +200,14 @@ total_sum(Split *split, Expr *value)
 	Oid type = exprType((Node *) value);
 	Expr *partial;
 
+	if (split->share == SHARE_COUNT)
+		return weighted_sum(split, value);
 	if (type == FLOAT4OID || type == FLOAT8OID)
-		return (Expr *) aggregate(
-			F_SUM_FLOAT8,
-			on_shards(split, aggregate(F_SUM_FLOAT8, cast(value, FLOAT8OID))));
+		return total(split, F_SUM_FLOAT8,
+					 on_shards(split, aggregate(F_SUM_FLOAT8, cast(value, FLOAT8OID))));
 	if (type == INT2OID || type == INT4OID)
-		return (Expr *) aggregate(
-			F_SUM_INT8,
+		return total(
+			split, F_SUM_INT8,
 			on_shards(split,
 					  aggregate(type == INT2OID ? F_SUM_INT2 : F_SUM_INT4, value)));
 
@@ -170,7 +221,7 @@ total_sum(Split *split, Expr *value)
 			list_make2(partial,
 					   on_shards(split, aggregate(F_MAX_INT4,
 												  call(F_SCALE, list_make1(value))))));
-	return (Expr *) aggregate(F_SUM_NUMERIC, partial);
+	return total(split, F_SUM_NUMERIC, partial);
 }
 
 static Expr *
@@ -209,13 +260,13 @@ static Expr *
 finish_by_repeating(Split *split)
 {
 	Aggref *partial = aggregate(split->aggref->aggfnoid, split->argument);
-	Aggref *total;
+	Expr *repeated;
 
 	partial->aggtype = split->aggref->aggtype;
 	partial->aggcollid = split->aggref->aggcollid;
-	total = aggregate(split->aggref->aggfnoid, on_shards(split, partial));
-	total->aggcollid = split->aggref->aggcollid;
-	return (Expr *) total;
+	repeated = total(split, split->aggref->aggfnoid, on_shards(split, partial));
+	exprSetCollation((Node *) repeated, split->aggref->aggcollid);
+	return repeated;
 }
 
 /* Builds float8_accum's state, {N, sum, N * variance}, for float8_combine. */
@@ -230,7 +281,8 @@ finish_float_variance(Split *split, bool sample, bool root)
 	Oid final = root ? (sample ? F_FLOAT8_STDDEV_SAMP : F_FLOAT8_STDDEV_POP) :
 					   (sample ? F_FLOAT8_VAR_SAMP : F_FLOAT8_VAR_POP);
 
-	return call(final, list_make1(aggregate(own_function("combine_moments"), state)));
+	return call(final,
+				list_make1(total(split, own_function("combine_moments"), state)));
 }
 
 static Expr *
@@ -321,6 +373,20 @@ over_distinct_inputs(Grouping *grouping, const Aggref *aggref)
 	return (Expr *) copy;
 }
 
+static void
+adopt(Grouping *grouping, const Split *split)
+{
+	foreach_ptr(Expr, partial, split->partials)
+		ms_query_output(grouping->query, partial);
+	if (split->share != SHARE_ALL)
+	{
+		ms_add_group_key(grouping, split->aggref->aggfilter);
+		grouping->finer = true;
+	}
+	if (split->share == SHARE_COUNT)
+		ms_add_group_key(grouping, split->argument);
+}
+
 Expr *
 ms_split_aggregate(Grouping *grouping, Aggref *aggref)
 {
@@ -329,7 +395,6 @@ ms_split_aggregate(Grouping *grouping, Aggref *aggref)
 				   .name = get_func_name(aggref->aggfnoid)};
 	bool distinct = aggref->aggdistinct != NIL;
 	const Recipe *recipe;
-	Expr *finished = NULL;
 
 	if (aggref->args != NIL)
 		split.argument = linitial_node(TargetEntry, aggref->args)->expr;
@@ -340,15 +405,24 @@ ms_split_aggregate(Grouping *grouping, Aggref *aggref)
 		  ms_groups_are_whole(grouping, split.argument, LOCALITY_SHARD)))
 		return over_distinct_inputs(grouping, aggref);
 
-	finished = recipe->finish(&split);
-	if (split.refusal == NULL)
+	for (split.share = SHARE_ALL; split.share <= (distinct ? SHARE_ALL : SHARE_COUNT);
+		 split.share++)
 	{
-		foreach_ptr(Expr, partial, split.partials)
-			ms_query_output(grouping->query, partial);
+		Expr *finished;
+
+		split.partials = NIL;
+		split.refusal = NULL;
+		finished = recipe->finish(&split);
+		if (split.refusal == NULL)
+		{
+			adopt(grouping, &split);
+			return finished;
+		}
 	}
-	else if (distinct || recipe->ignores_repeats)
+
+	if (distinct || recipe->ignores_repeats)
 		return over_distinct_inputs(grouping, aggref);
-	else if (grouping->refusal == NULL)
+	if (grouping->refusal == NULL)
 		grouping->refusal = split.refusal;
-	return finished;
+	return NULL;
 }

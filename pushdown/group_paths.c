@@ -16,16 +16,12 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
-#include "utils/selfuncs.h"
 
 #include "merge/finish.h"
 #include "pushdown/eager.h"
 #include "pushdown/grouping.h"
-
-/* Grouping on MySQL is not worth it if it would leave this share of this many rows. */
-#define POOR_REDUCTION 0.9
-#define MANY_ROWS 100000
 
 /* The step of the query that is being planned. */
 typedef struct Step
@@ -151,16 +147,16 @@ add_keys(Stack *stack)
 	}
 }
 
-/* join_columns is NIL unless the shards' groups are joined before the Agg. */
+/* If the shards' groups are joined or filtered before the Agg, tests is what by. */
 static Stack *
-split_step(const Step *step, const ShardQuery *rows, Relids relids, bool joined,
-		   List *join_columns, bool distinct_on_shards)
+split_step(const Step *step, const ShardQuery *rows, Relids relids, bool thinned,
+		   List *tests, bool distinct_on_shards)
 {
 	Stack *stack = palloc0(sizeof(Stack));
 	ShardQuery *query = ms_query_copy(rows);
 
 	query->grouped = true;
-	query->speculative = joined;
+	query->speculative = thinned;
 	query->outputs = NIL;
 	stack->step = step;
 	stack->input = create_empty_pathtarget();
@@ -168,17 +164,17 @@ split_step(const Step *step, const ShardQuery *rows, Relids relids, bool joined,
 	stack->grouping = (Grouping){.root = step->root,
 								 .query = query,
 								 .relids = relids,
-								 .finer = joined || step->sets != NULL,
+								 .finer = thinned || step->sets != NULL,
 								 .distinct_on_shards = distinct_on_shards};
 
 	add_keys(stack);
-	ms_add_group_key(&stack->grouping, (Expr *) join_columns);
+	ms_add_group_key(&stack->grouping, (Expr *) tests);
 	add_outputs((Node *) step->target->exprs, stack);
 	add_outputs((Node *) step->having, stack);
 
 	/* A value could be counted in several of a shard's groups. */
 	if (distinct_on_shards && stack->grouping.finer && query->whole_by != NIL)
-		return split_step(step, rows, relids, joined, join_columns, false);
+		return split_step(step, rows, relids, thinned, tests, false);
 
 	/* Without GROUP BY, MySQL would return a row even for an empty shard. */
 	if (query->group_keys == NIL && query->buckets == NIL &&
@@ -298,34 +294,6 @@ stream_groups(Stack *stack, List *pathkeys)
 	return true;
 }
 
-static double
-estimate_groups(PlannerInfo *root, List *exprs, double rows)
-{
-	return exprs == NIL ? 1 : estimate_num_groups(root, exprs, rows, NULL, NULL);
-}
-
-/* Core takes a function to have as many values as its argument, so only columns count.
- */
-static bool
-reduces_rows(PlannerInfo *root, const ShardQuery *query, const ShardRel *rel,
-			 double rows)
-{
-	double per_shard = clamp_row_est(rows / Max(rel->nshards, 1));
-	List *columns = NIL;
-
-	foreach_ptr(Node, key, list_concat_copy(query->group_keys, query->buckets))
-	{
-		if (IsA(key, Var))
-			columns = lappend(columns, key);
-	}
-
-	/* The distinct values of an indexed column cost MySQL nothing extra. */
-	if (list_length(columns) == 1 && list_length(query->outputs) == 1 &&
-		ms_likely_type(query, linitial(columns))->indexed)
-		return true;
-	return estimate_groups(root, columns, per_shard) <= per_shard * POOR_REDUCTION;
-}
-
 /* A path for the shards' groups, given how many rows they make them from. */
 static Path *
 make_groups_path(const Stack *stack, const RelOptInfo *source, double rows,
@@ -344,12 +312,12 @@ make_groups_path(const Stack *stack, const RelOptInfo *source, double rows,
 		add_column_to_pathtarget(rel->reltarget, list_nth(query->outputs, i), 0);
 	set_pathtarget_cost_width(root, rel->reltarget);
 
-	return ms_make_path(
-		root, rel, query,
-		nshards * estimate_groups(root,
-								  list_concat_copy(query->group_keys, query->buckets),
-								  clamp_row_est(rows / nshards)),
-		pathkeys);
+	return ms_make_path(root, rel, query,
+						nshards * ms_estimate_groups(root,
+													 list_concat_copy(query->group_keys,
+																	  query->buckets),
+													 clamp_row_est(rows / nshards)),
+						pathkeys);
 }
 
 static bool
@@ -400,6 +368,21 @@ make_agg_path(Stack *stack, Path *input, List *pathkeys, double ngroups)
 	return path;
 }
 
+/* The columns that the query itself groups or joins by, or wants distinct. */
+static List *
+expected_to_repeat(const Stack *stack, Path *scan, Path *join)
+{
+	List *exprs = list_copy(stack->input->exprs);
+
+	foreach_node(Aggref, aggref, stack->aggregates)
+	{
+		if (aggref->aggdistinct != NIL)
+			exprs = list_concat(exprs, aggref->args);
+	}
+	return list_concat(pull_var_clause((Node *) exprs, PVC_RECURSE_PLACEHOLDERS),
+					   scan != NULL ? ms_join_columns(join, scan) : NIL);
+}
+
 /* scan is NULL if source is all that the step reads; else it is a part of join. */
 static Path *
 make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
@@ -413,12 +396,12 @@ make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
 	Stack *stack;
 	Path *path;
 
-	*refusal = "a filter is kept local";
-	if (rel->local_conditions != NIL)
-		return NULL;
-	stack = split_step(step, scan != NULL ? ms_path_query(scan) : rel->query,
-					   source->relids, scan != NULL,
-					   scan != NULL ? ms_join_columns(join, scan) : NIL, true);
+	stack =
+		split_step(step, scan != NULL ? ms_path_query(scan) : rel->query,
+				   source->relids, scan != NULL || rel->local_conditions != NIL,
+				   list_concat(scan != NULL ? ms_join_columns(join, scan) : NIL,
+							   extract_actual_clauses(rel->local_conditions, false)),
+				   true);
 	*refusal = stack->grouping.refusal;
 	if (*refusal != NULL)
 		return NULL;
@@ -440,17 +423,17 @@ make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
 
 	path = make_groups_path(stack, source, rows, streams ? pathkeys : NIL);
 	*refusal = "the shards would return nearly as many groups as rows";
-	if (rows > MANY_ROWS && !reduces_rows(root, stack->grouping.query, rel, rows) &&
-		stack->grouping.query->limit == NULL && stack->grouping.query->having == NIL)
+	if (!ms_grouping_pays(&stack->grouping, expected_to_repeat(stack, scan, join), rows,
+						  rel->nshards))
 		return NULL;
 
 	if (scan != NULL)
 		path = ms_replace_scan(root, join, scan, path);
 	path = make_agg_path(
 		stack, path, pathkeys,
-		estimate_groups(root,
-						get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
-						path->rows));
+		ms_estimate_groups(
+			root, get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
+			path->rows));
 	return ms_finish_path(root, path, stack->originals, step->having, step->target);
 }
 

@@ -11,8 +11,16 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
 
 #include "pushdown/grouping.h"
+
+/* Grouping on MySQL is not worth it if it would leave this share of this many rows. */
+#define POOR_REDUCTION 0.9
+#define MANY_ROWS 100000
+
+/* A string column of up to 64 characters is likelier a label than free text. */
+#define MAX_LABEL_BYTES 256
 
 static bool
 try_sending(Grouping *grouping, Expr *expr)
@@ -115,4 +123,56 @@ ms_groups_are_whole(Grouping *grouping, Expr *extra_key, Locality within)
 		return false;
 	query->whole_by = lappend(list_copy(query->whole_by), attnums);
 	return true;
+}
+
+double
+ms_estimate_groups(PlannerInfo *root, List *exprs, double rows)
+{
+	return exprs == NIL ? 1 : estimate_num_groups(root, exprs, rows, NULL, NULL);
+}
+
+/* Without statistics core expects 200 values of any column; the type tells more. */
+static bool
+looks_unique(const Grouping *grouping, Var *column)
+{
+	const RemoteType *type = &ms_likely_type(grouping->query, column)->remote;
+	EstimationInfo estimate = {0};
+
+	estimate_num_groups(grouping->root, list_make1(column), MANY_ROWS, NULL, &estimate);
+	if (!(estimate.flags & SELFLAG_USED_DEFAULT))
+		return false;
+	if (type->kind == REMOTE_TEXT || type->kind == REMOTE_BINARY)
+		return type->length > MAX_LABEL_BYTES;
+	return type->kind != REMOTE_INTEGER && type->kind != REMOTE_ENUM &&
+		   type->kind != REMOTE_SET && type->kind != REMOTE_BIT &&
+		   type->kind != REMOTE_YEAR && type->kind != REMOTE_DATE;
+}
+
+bool
+ms_grouping_pays(const Grouping *grouping, List *repeating, double rows, int nshards)
+{
+	const ShardQuery *query = grouping->query;
+	double per_shard = clamp_row_est(rows / Max(nshards, 1));
+	List *columns = NIL;
+
+	if (rows <= MANY_ROWS || query->limit != NULL ||
+		(query->having != NIL && query->group_keys != NIL))
+		return true;
+
+	/* Core takes a function to have as many values as its argument; only columns count.
+	 */
+	foreach_ptr(Var, key, list_concat_copy(query->group_keys, query->buckets))
+	{
+		if (!IsA(key, Var))
+			continue;
+
+		/* The distinct values of an indexed column cost MySQL nothing extra. */
+		if (list_length(query->outputs) == 1 && ms_likely_type(query, key)->indexed)
+			return true;
+		if (!list_member(repeating, key) && looks_unique(grouping, key))
+			return false;
+		columns = lappend(columns, key);
+	}
+	return columns == NIL || ms_estimate_groups(grouping->root, columns, per_shard) <=
+								 per_shard * POOR_REDUCTION;
 }

@@ -26,6 +26,13 @@ extern Expr *ms_split_aggregate(Grouping *grouping, Aggref *aggref);
 /* Do the rows of each group lie this close?  If so, makes the executor check it too. */
 extern bool ms_groups_are_whole(Grouping *grouping, Expr *extra_key, Locality within);
 
+extern double ms_estimate_groups(PlannerInfo *root, List *exprs, double rows);
+
+/* Would the shards' groups be fewer enough than these rows?  Some columns are taken to
+ * repeat. */
+extern bool ms_grouping_pays(const Grouping *grouping, List *repeating, double rows,
+							 int nshards);
+
 extern Aggref *ms_count_rows(void);
 
 #endif

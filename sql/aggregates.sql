@@ -33,6 +33,12 @@ SELECT test.check($$ SELECT floor((price - 0.5) / 12.5) * 12.5, count(*) FROM or
 SELECT test.check($$ SELECT round(price / 40), ceil(id / 150.0), count(*) FROM orders GROUP BY 1, 2 $$);
 SELECT test.check($$ SELECT width_bucket(price, 10, 70, 3), count(*) FROM orders GROUP BY 1 $$);
 
+-- So is a filter, or an argument, which is then weighed by the count of its rows.
+SELECT test.check($$ SELECT gift, sum(price) FROM orders WHERE status ILIKE '%AI%' GROUP BY 1 $$);
+SELECT test.check($$ SELECT sum(price) FILTER (WHERE upper(status) = 'NEW'), max(id) FROM orders $$);
+SELECT test.check($$ SELECT avg(quantity / 3.0), count(1.0 / quantity), stddev(sqrt(quantity::numeric)) FROM orders $$);
+SELECT test.check($$ SELECT sum(100 / quantity) FROM orders WHERE status ~ 'new' $$);
+
 -- A group that spans shards may win overall though it wins on none.
 SELECT test.check($$ SELECT buyer, sum(price) FROM orders GROUP BY 1 HAVING count(*) > 7 ORDER BY 2 DESC LIMIT 3 $$);
 SELECT test.check($$ SELECT item, period, sum(price) FROM orders GROUP BY 1, 2 HAVING max(quantity) > 5 ORDER BY 3 DESC LIMIT 3 $$);
@@ -54,4 +60,4 @@ CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = id % 9 / 4 WHERE id I
 
 SELECT test.check($$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM orders $$);
 SELECT test.check($$ SELECT sum(weight::real) > 0 FROM orders $$);
-SELECT test.check($$ SELECT count(*) FROM orders WHERE upper(status) = 'NEW' $$);
+SELECT test.check($$ SELECT count(*) FROM orders WHERE random() < 2 $$);
