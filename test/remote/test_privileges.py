@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
+import psycopg
 import pytest
 from psycopg import sql
-from psycopg.errors import InsufficientPrivilege
 
 from harness.cluster import PASSWORD, USER
-from support import add_rule, column, count, fails, one, set_options
+from support import add_rule, column, connection_ids, count, fails, one, set_options
 
 MAPPING = "USER MAPPING FOR analyst SERVER shop"
 
@@ -87,7 +87,7 @@ def test_select_is_all_that_mysql_must_grant(pg, analyst, small):
 def test_credentials_cannot_be_sent_elsewhere(pg, analyst):
     role = analyst()
     for change in ["host = '127.1'", "replicas = '{127.1}'"]:
-        with suppress(InsufficientPrivilege):
+        with suppress(psycopg.errors.InsufficientPrivilege):
             role.execute(f"UPDATE mysql_shard.shard_db SET {change}")
     assert pg.execute("SELECT host, replicas FROM mysql_shard.shard_db").fetchall() == [
         ("127.0.0.1", [])
@@ -156,3 +156,49 @@ def test_names_and_values_stay_data(pg, shard, mode):
             assert found == [(value,)]
     finally:
         shard.sql("SET GLOBAL sql_mode = DEFAULT, GLOBAL sql_select_limit = DEFAULT")
+
+
+ARGUMENTS = {
+    "regclass": "numbers",
+    "name": "shop",
+    "text": "t0",
+    "text[]": "{t}",
+    "boolean": "true",
+    "integer": "1",
+    "bigint": "1",
+    "numeric": "1",
+}
+
+
+def test_no_function_reaches_mysql_without_privileges(pg, analyst):
+    pg.execute(
+        "REVOKE SELECT ON numbers FROM analyst;"
+        "REVOKE USAGE ON FOREIGN SERVER shop FROM analyst"
+    )
+    functions = pg.execute(
+        "SELECT oid::regproc::text, proargtypes::regtype[]::text[],"
+        " CASE prokind WHEN 'p' THEN 'CALL' ELSE 'SELECT * FROM' END FROM pg_proc"
+        " WHERE pronamespace = 'mysql_shard'::regnamespace"
+        " AND proargtypes[0] IN ('regclass'::regtype, 'name'::regtype)"
+    ).fetchall()
+    assert len(functions) > 10
+    role = analyst()
+    for name, types, verb in functions:
+        literals = [f"'{ARGUMENTS[t]}'" if t in ARGUMENTS else "NULL" for t in types]
+        arguments = ", ".join(f"{x}::{t}" for x, t in zip(literals, types))
+        try:
+            role.execute(f"{verb} {name}({arguments})")
+        except psycopg.Error as error:
+            assert error.sqlstate not in [None, "42883", "XX000"], (name, error)
+        assert connection_ids(role) == set(), name
+
+
+def test_no_function_depends_on_the_callers_search_path(pg):
+    assert not column(
+        pg,
+        "SELECT p.oid::regprocedure::text FROM pg_proc p"
+        " JOIN pg_language l ON l.oid = prolang"
+        " WHERE pronamespace = 'mysql_shard'::regnamespace"
+        " AND lanname IN ('sql', 'plpgsql') AND prosqlbody IS NULL"
+        " AND 'search_path=pg_catalog, pg_temp' <> ALL (coalesce(proconfig, '{}'))",
+    )
