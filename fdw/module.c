@@ -28,6 +28,7 @@ _PG_init(void)
 {
 	ms_routing_init();
 	ms_remote_init();
+	ms_next_id_init();
 	ms_estimate_init();
 	ms_page_init();
 	ms_group_paths_init();

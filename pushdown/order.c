@@ -112,7 +112,7 @@ ms_push_limit(PlannerInfo *root, ShardQuery *query)
 		return "it is WITH TIES";
 	if (parse->hasWindowFuncs || parse->hasTargetSRFs)
 		return "a window or set-returning function comes first";
-	if (parse->rowMarks != NIL)
+	if (parse->rowMarks != NIL && parse->limitOffset != NULL)
 		return "rows are locked";
 	if (!ms_is_scan_constant(parse->limitCount) ||
 		(parse->limitOffset != NULL && !ms_is_scan_constant(parse->limitOffset)))

@@ -37,7 +37,8 @@ enum
 	PACKED_TABLES,
 	PACKED_ORDER,
 	PACKED_WHOLE_BY,
-	PACKED_NOTES
+	PACKED_NOTES,
+	PACKED_ASSIGNED
 };
 
 ShardQuery *
@@ -91,9 +92,10 @@ ms_query_pack(const ShardQuery *query)
 
 	for (int i = 0; i < lengthof(expression_fields); i++)
 		packed = lappend(packed, EXPRESSION_FIELD(query, i));
-	return list_concat(packed,
-					   list_make5(pack_struct(query, sizeof(ShardQuery)), tables, order,
-								  query->whole_by, query->notes));
+	packed =
+		list_concat(packed, list_make5(pack_struct(query, sizeof(ShardQuery)), tables,
+									   order, query->whole_by, query->notes));
+	return lappend(packed, query->assigned);
 }
 
 ShardQuery *
@@ -105,6 +107,7 @@ ms_query_unpack(List *packed)
 		EXPRESSION_FIELD(query, i) = list_nth(packed, i);
 	query->whole_by = list_nth(packed, PACKED_WHOLE_BY);
 	query->notes = list_nth(packed, PACKED_NOTES);
+	query->assigned = list_nth(packed, PACKED_ASSIGNED);
 
 	query->tables = query->order = NIL;
 	foreach_node(List, fields, list_nth(packed, PACKED_TABLES))

@@ -9,6 +9,7 @@
 #ifndef MS_QUERY_H
 #define MS_QUERY_H
 
+#include "nodes/lockoptions.h"
 #include "nodes/primnodes.h"
 
 #include "routing/routing.h"
@@ -73,6 +74,13 @@ typedef struct ShardQuery
 	Expr *limit;
 	Expr *offset;
 	bool skips_offset; /* the scan does, and not a Limit above it */
+
+	LockClauseStrength lock;
+	LockWaitPolicy lock_wait;
+
+	/* For an UPDATE or DELETE that the shards do whole. */
+	List *assigned; /* the attnum that each output goes to */
+	bool counts_rows;
 
 	/* These are never in a plan. */
 	bool speculative; /* PostgreSQL will drop some rows, on which nothing may fail */

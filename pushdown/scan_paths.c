@@ -17,6 +17,7 @@
 #include "utils/acl.h"
 #include "utils/rel.h"
 
+#include "fdw/modify/lock.h"
 #include "fdw/statistics/measure.h"
 #include "pushdown/planner.h"
 #include "pushdown/ranges.h"
@@ -187,6 +188,7 @@ ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	query->tables = list_make1(table);
 	query->from = (Node *) from;
 	query->userid = rel->userid;
+	ms_plan_locking(root, rel, query);
 	shard_rel->query = query;
 	rel->fdw_private = shard_rel;
 

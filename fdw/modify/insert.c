@@ -161,35 +161,6 @@ make_wait(Modify *modify, int shard, TupleTableSlot *slot)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Completes the key of a row that is about to be inserted, if it can be known. */
-static bool
-knows_key(const Layout *layout, char **literals)
-{
-	foreach_ptr(StoredColumn, column, layout->key)
-	{
-		if (literals[column->position] == NULL && column->auto_increment)
-			literals[column->position] = "LAST_INSERT_ID()";
-		if (literals[column->position] == NULL)
-			return false;
-	}
-	return layout->key != NIL;
-}
-
-/* Without a key, the row that was sent has to stand for the row that was stored. */
-static void
-check_all_were_given(const Modify *modify, int shard, char *const *literals)
-{
-	foreach_ptr(StoredColumn, column, ms_layout(modify->table, shard)->columns)
-	{
-		if (column->attnum != InvalidAttrNumber && literals[column->position] == NULL)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot return the value that shard %s gives column \"%s\"",
-						   ms_shard_name(modify->table, shard), column->name),
-					errdetail("There is no key by which to find the row."),
-					errhint("Give the column a value, or the table a primary key."));
-	}
-}
-
 static bool
 insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot)
 {
@@ -202,19 +173,15 @@ insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot)
 		write_row(modify, shard, slot->tts_values, slot->tts_isnull,
 				  shard == first ? literals : NULL);
 
-	if (modify->reads_back && knows_key(layout, literals))
-		ms_read_back(modify, first, literals, slot);
+	if (modify->reads_back)
+		ms_return_row(modify, first, literals, slot);
 	else
-	{
-		if (modify->reads_back)
-			check_all_were_given(modify, first, literals);
 		ms_outbox_flush(modify->outbox);
-	}
 	return modify->outbox->skipped == skipped;
 }
 
 bool
-ms_insert_row(Modify *modify, TupleTableSlot *slot)
+ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
 	const Routing *routing = modify->table->routing;
 	int shard = 0;

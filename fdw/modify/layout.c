@@ -67,6 +67,11 @@ enum
 	"WHERE %s AND NON_UNIQUE = 0 "                                                     \
 	"ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"
 
+#define CASCADES_QUERY                                                                 \
+	"SELECT REFERENCED_TABLE_NAME, TABLE_NAME "                                        \
+	"FROM information_schema.REFERENTIAL_CONSTRAINTS "                                 \
+	"WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') AND CONSTRAINT_SCHEMA = "
+
 char *
 ms_shard_sql(const LogicalTable *table, int shard)
 {
@@ -95,9 +100,10 @@ ms_ask_shard(RemoteBatch *batch, const LogicalTable *table, int shard, const cha
 						table->routing->shards[shard].table_name, sql);
 }
 
-char *
-ms_names_shard(const LogicalTable *table, int shard, const char *database,
-			   const char *name)
+/* A condition on information_schema's columns for a database and a table. */
+static char *
+names_shard(const LogicalTable *table, int shard, const char *database,
+			const char *name)
 {
 	const Shard *named = &table->routing->shards[shard];
 	StringInfoData sql;
@@ -144,6 +150,12 @@ ms_layout(const LogicalTable *table, int shard)
 	const Opening *opening = &layouts_of(table)->shards[shard];
 
 	return opening->epoch == ms_lock_epoch ? opening->layout : NULL;
+}
+
+const Layout *
+ms_last_layout(const LogicalTable *table, int shard)
+{
+	return layouts_of(table)->shards[shard].layout;
 }
 
 char *
@@ -425,7 +437,7 @@ inquire(RemoteSession *session, LogicalTable *table, List *inquiries)
 	foreach_ptr(Inquiry, inquiry, inquiries)
 	{
 		int shard = inquiry->shard;
-		const char *which = ms_names_shard(table, shard, "TABLE_SCHEMA", "TABLE_NAME");
+		const char *which = names_shard(table, shard, "TABLE_SCHEMA", "TABLE_NAME");
 
 		inquiry->engine =
 			ms_ask_shard(batch, table, shard, psprintf(ENGINE_QUERY, which));
@@ -502,4 +514,46 @@ ms_open_shards(RemoteSession *session, LogicalTable *table, const Bitmapset *sha
 	n = 0;
 	foreach_member(shard, closed)
 		open_shard(table, shard, known_layout(table, fingerprints[n++]));
+}
+
+void
+ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,
+					const Bitmapset *shards, const char *action)
+{
+	const Shard *all = table->routing->shards;
+	RemoteBatch *batch = ms_batch_create(session);
+	const ShardDb *db = NULL;
+	RemoteResult *result;
+
+	foreach_member(shard, shards)
+	{
+		StringInfoData sql;
+
+		if (all[shard].db == db)
+			continue;
+		db = all[shard].db;
+		initStringInfo(&sql);
+		appendStringInfoString(&sql, CASCADES_QUERY);
+		ms_append_text(&sql, db->dbname, (int) strlen(db->dbname));
+		(void) ms_batch_add(batch, db, NULL, sql.data);
+	}
+	ms_batch_send(batch, BATCH_WRITE);
+	while ((result = ms_batch_next(batch)) != NULL)
+	{
+		const char *parent = read_name(result->values[0]);
+
+		foreach_member(shard, shards)
+		{
+			if (all[shard].db == result->db &&
+				strcmp(all[shard].table_name, parent) == 0)
+				ereport(
+					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot %s shard %s", action, ms_shard_name(table, shard)),
+					errdetail("MySQL would change table \"%s\" too, whose foreign key "
+							  "has an ON DELETE action.",
+							  read_name(result->values[1])),
+					errhint("Use DELETE, or TRUNCATE ... CASCADE, if that is meant."));
+		}
+	}
+	ms_batch_close(batch);
 }

@@ -62,6 +62,13 @@ extern void ms_open_shards(RemoteSession *session, LogicalTable *table,
 /* NULL unless the shard is open. */
 extern const Layout *ms_layout(const LogicalTable *table, int shard);
 
+/* What it had when it was last opened. */
+extern const Layout *ms_last_layout(const LogicalTable *table, int shard);
+
+/* Raises if deleting from a shard would change other tables, by their foreign keys. */
+extern void ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,
+								const Bitmapset *shards, const char *action);
+
 /* The literal for what column->fetch gave, in a result's current row. */
 extern char *ms_copied_literal(const StoredColumn *column, const RemoteResult *result,
 							   int position);
@@ -73,9 +80,5 @@ extern char *ms_shard_name(const LogicalTable *table, int shard);
 /* Adds a statement for a shard to a batch. */
 extern RemoteResult *ms_ask_shard(RemoteBatch *batch, const LogicalTable *table,
 								  int shard, const char *sql);
-
-/* A condition on information_schema's columns for a database and a table. */
-extern char *ms_names_shard(const LogicalTable *table, int shard, const char *database,
-							const char *name);
 
 #endif

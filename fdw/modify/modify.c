@@ -9,17 +9,23 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/appendinfo.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "fdw/compat.h"
+#include "fdw/modify/lock.h"
 #include "fdw/modify/modify.h"
+#include "fdw/setup/live.h"
 #include "routing/scheme.h"
 
 typedef struct Mentions
@@ -31,9 +37,9 @@ typedef struct Mentions
 static ExecProcNodeMtd core_modify_table;
 
 static bool
-is_updatable(Relation rel)
+is_updatable(Oid relid)
 {
-	const ForeignTable *table = GetForeignTable(RelationGetRelid(rel));
+	const ForeignTable *table = GetForeignTable(relid);
 
 	return ms_option_bool(
 		table->options, "updatable",
@@ -43,17 +49,19 @@ is_updatable(Relation rel)
 static int
 allowed_commands(Relation rel)
 {
-	return is_updatable(rel) ? 1 << CMD_INSERT | 1 << CMD_UPDATE | 1 << CMD_DELETE : 0;
+	return is_updatable(RelationGetRelid(rel)) ?
+			   1 << CMD_INSERT | 1 << CMD_UPDATE | 1 << CMD_DELETE :
+			   0;
 }
 
 void
-ms_check_updatable(Relation rel)
+ms_check_updatable(Oid relid)
 {
-	if (!is_updatable(rel))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("foreign table \"%s\" does not allow changes",
-					   RelationGetRelationName(rel)),
-				errdetail("It or its server has the option updatable 'false'."));
+	if (!is_updatable(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("foreign table \"%s\" does not allow changes", get_rel_name(relid)),
+			errdetail("It or its server has the option updatable 'false'."));
 }
 
 Bitmapset *
@@ -72,6 +80,19 @@ ms_copies(const Routing *routing, int shard)
 {
 	return routing->broadcast ? bms_add_range(NULL, 0, routing->nshards - 1) :
 								bms_make_singleton(shard);
+}
+
+static void
+add_row_identity(PlannerInfo *root, Index varno, RangeTblEntry *entry, Relation rel)
+{
+	add_row_identity_var(
+		root,
+		makeVar((int) varno, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
+		varno, "ctid");
+	if (root->parse->commandType == CMD_DELETE && root->parse->returningList != NIL)
+		add_row_identity_var(
+			root, makeVar((int) varno, InvalidAttrNumber, RECORDOID, -1, InvalidOid, 0),
+			varno, OLD_ROW);
 }
 
 static bool
@@ -212,6 +233,7 @@ create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
 	modify->session =
 		ms_session_open(routing->server, ExecGetResultRelCheckAsUser(relation, estate),
 						estate->es_snapshot);
+	routing = ms_routing_refresh(routing, modify->session, 0, NIL);
 	modify->table = ms_logical_table(routing);
 	modify->outbox = ms_outbox_create(modify->session, modify->table);
 	modify->row_memory = AllocSetContextCreate(
@@ -225,8 +247,9 @@ create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
 	modify->reads_back = (plan != NULL && (plan->returningLists != NIL ||
 										   plan->withCheckOptionLists != NIL)) ||
 						 has_row_trigger(relation->ri_TrigDesc, command, true);
-	modify->immediate = (modify->reads_back && command != CMD_DELETE) ||
-						has_row_trigger(relation->ri_TrigDesc, command, false);
+	modify->has_before_trigger = has_row_trigger(relation->ri_TrigDesc, command, false);
+	modify->immediate =
+		(modify->reads_back && command != CMD_DELETE) || modify->has_before_trigger;
 	modify->readers = palloc(columns->natts * sizeof(Reader));
 	foreach_member(attnum, modify->reads_back ? ms_stored_attnums(modify->table) : NULL)
 		ms_reader_init(&modify->readers[attnum - 1],
@@ -241,6 +264,8 @@ create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
 		modify->waiting_memory = AllocSetContextCreate(
 			CurrentMemoryContext, "mysql_shard_fdw rows", ALLOCSET_DEFAULT_SIZES);
 	}
+	else
+		ms_begin_keyed(modify, state);
 	relation->ri_FdwState = modify;
 	return modify;
 }
@@ -275,17 +300,49 @@ begin_insert(ModifyTableState *state, ResultRelInfo *relation)
 		(root->ri_TrigDesc != NULL && root->ri_TrigDesc->trig_insert_after_statement);
 }
 
+Modify *
+ms_modify_of_scan(const ForeignScanState *node)
+{
+	ResultRelInfo **relations = node->ss.ps.state->es_result_relations;
+	Index varno = ((Scan *) node->ss.ps.plan)->scanrelid;
+
+	if (relations == NULL || varno == 0 || relations[varno - 1] == NULL)
+		return NULL;
+	return relations[varno - 1]->ri_FdwState;
+}
+
+static TupleTableSlot *
+change_row(bool (*change)(Modify *, TupleTableSlot *, TupleTableSlot *),
+		   ResultRelInfo *relation, TupleTableSlot *slot, TupleTableSlot *plan_slot)
+{
+	Modify *modify = relation->ri_FdwState;
+	MemoryContext caller = MemoryContextSwitchTo(modify->row_memory);
+	bool changed = change(modify, slot, plan_slot);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(modify->row_memory);
+	return changed ? slot : NULL;
+}
+
 static TupleTableSlot *
 exec_insert(EState *estate, ResultRelInfo *relation, TupleTableSlot *slot,
 			TupleTableSlot *plan_slot)
 {
-	Modify *modify = relation->ri_FdwState;
-	MemoryContext caller = MemoryContextSwitchTo(modify->row_memory);
-	bool inserted = ms_insert_row(modify, slot);
+	return change_row(ms_insert_row, relation, slot, plan_slot);
+}
 
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(modify->row_memory);
-	return inserted ? slot : NULL;
+static TupleTableSlot *
+exec_update(EState *estate, ResultRelInfo *relation, TupleTableSlot *slot,
+			TupleTableSlot *plan_slot)
+{
+	return change_row(ms_update_row, relation, slot, plan_slot);
+}
+
+static TupleTableSlot *
+exec_delete(EState *estate, ResultRelInfo *relation, TupleTableSlot *slot,
+			TupleTableSlot *plan_slot)
+{
+	return change_row(ms_delete_row, relation, slot, plan_slot);
 }
 
 static void
@@ -304,10 +361,14 @@ void
 ms_add_modify_callbacks(FdwRoutine *routine)
 {
 	routine->IsForeignRelUpdatable = allowed_commands;
+	routine->AddForeignUpdateTargets = add_row_identity;
 	routine->PlanForeignModify = plan_modify;
 	routine->BeginForeignModify = begin_modify;
 	routine->EndForeignModify = end_modify;
 	routine->BeginForeignInsert = begin_insert;
 	routine->ExecForeignInsert = exec_insert;
+	routine->ExecForeignUpdate = exec_update;
+	routine->ExecForeignDelete = exec_delete;
 	routine->EndForeignInsert = end_modify;
+	ms_add_whole_callbacks(routine);
 }

@@ -10,6 +10,9 @@
 #include "fdw/convert.h"
 #include "fdw/modify/outbox.h"
 
+/* Names the column of a plan's rows that has the row for DELETE ... RETURNING. */
+#define OLD_ROW "ms_old_row"
+
 /* One statement's changes to one logical table, made a row at a time. */
 typedef struct Modify
 {
@@ -21,11 +24,12 @@ typedef struct Modify
 	MemoryContext row_memory;
 	StringInfoData row;
 
-	Bitmapset *assigned; /* the attnums that the statement names */
-	List *checks;		 /* an ExprState for each CHECK constraint */
-	bool immediate;		 /* someone may look at the table after each row */
-	bool reads_back;	 /* and wants the row as it was stored */
-	Reader *readers;	 /* by attnum - 1 */
+	Bitmapset *assigned;	 /* the attnums that the statement names */
+	List *checks;			 /* an ExprState for each CHECK constraint */
+	bool has_before_trigger; /* for each row */
+	bool immediate;			 /* someone may look at the table after each row */
+	bool reads_back;		 /* and wants the row as it was stored */
+	Reader *readers;		 /* by attnum - 1 */
 
 	/* insert.c */
 	bool skips_duplicates;
@@ -37,14 +41,14 @@ typedef struct Modify
 	/* keyed.c */
 	AttrNumber identity_attno; /* these two are columns of the plan's rows */
 	AttrNumber old_row_attno;
-	Bitmapset *sharding_keys;
+	Bitmapset *sharding_keys; /* those that an UPDATE may change */
 	Bitmapset *may_leave; /* the shards from which rows are known to be able to move */
 	struct Identities *identities;
 } Modify;
 
 /* modify.c */
 extern void ms_add_modify_callbacks(FdwRoutine *routine);
-extern void ms_check_updatable(Relation rel);
+extern void ms_check_updatable(Oid relid);
 
 /* The attribute numbers of the sharding keys, even if the routing is unverified. */
 extern Bitmapset *ms_sharding_keys(const Routing *routing);
@@ -60,12 +64,26 @@ extern void ms_check_not_null(Relation rel, AttrNumber attnum);
 /* A condition on the key; literals go by the position of their StoredColumn. */
 extern char *ms_key_condition(const Layout *layout, char *const *literals);
 
-/* Sends the outbox, and fills the slot with the row that has this key, if any. */
-extern void ms_read_back(Modify *modify, int shard, char *const *literals,
-						 TupleTableSlot *slot);
+/* Sends the outbox, and fills the slot with the row as it was stored, if it was. */
+extern void ms_return_row(Modify *modify, int shard, char **literals,
+						  TupleTableSlot *slot);
 
 /* insert.c; false if the row is known to have been skipped. */
-extern bool ms_insert_row(Modify *modify, TupleTableSlot *slot);
+extern bool ms_insert_row(Modify *modify, TupleTableSlot *slot,
+						  TupleTableSlot *plan_slot);
 extern void ms_admit_waiting_rows(Modify *modify);
+
+/* keyed.c; false if the statement has changed the row before. */
+extern void ms_begin_keyed(Modify *modify, const ModifyTableState *state);
+extern bool ms_update_row(Modify *modify, TupleTableSlot *slot,
+						  TupleTableSlot *plan_slot);
+extern bool ms_delete_row(Modify *modify, TupleTableSlot *slot,
+						  TupleTableSlot *plan_slot);
+
+/* next_id.c */
+extern void ms_next_id_init(void);
+
+/* whole.c */
+extern void ms_add_whole_callbacks(FdwRoutine *routine);
 
 #endif

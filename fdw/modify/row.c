@@ -103,8 +103,8 @@ select_row(Modify *modify, int shard, char *const *literals, OutputForm *forms)
 	return sql.data;
 }
 
-void
-ms_read_back(Modify *modify, int shard, char *const *literals, TupleTableSlot *slot)
+static void
+read_back(Modify *modify, int shard, char *const *literals, TupleTableSlot *slot)
 {
 	OutputForm *forms = palloc(modify->table->ncolumns * sizeof(OutputForm));
 	uint64 skipped = modify->outbox->skipped;
@@ -131,4 +131,45 @@ ms_read_back(Modify *modify, int shard, char *const *literals, TupleTableSlot *s
 		ExecMaterializeSlot(ExecStoreVirtualTuple(slot));
 	}
 	ms_batch_close(batch);
+}
+
+/* Completes the key of a row that is about to be written, if it can be known. */
+static bool
+knows_key(const Layout *layout, char **literals)
+{
+	foreach_ptr(StoredColumn, column, layout->key)
+	{
+		if (literals[column->position] == NULL && column->auto_increment)
+			literals[column->position] = "LAST_INSERT_ID()";
+		if (literals[column->position] == NULL)
+			return false;
+	}
+	return layout->key != NIL;
+}
+
+/* Without a key, the row that was sent has to stand for the row that was stored. */
+static void
+check_all_were_given(const Modify *modify, int shard, char *const *literals)
+{
+	foreach_ptr(StoredColumn, column, ms_layout(modify->table, shard)->columns)
+	{
+		if (column->attnum != InvalidAttrNumber && literals[column->position] == NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot return the value that shard %s gives column \"%s\"",
+						   ms_shard_name(modify->table, shard), column->name),
+					errdetail("There is no key by which to find the row."),
+					errhint("Give the column a value, or the table a primary key."));
+	}
+}
+
+void
+ms_return_row(Modify *modify, int shard, char **literals, TupleTableSlot *slot)
+{
+	if (knows_key(ms_layout(modify->table, shard), literals))
+		read_back(modify, shard, literals, slot);
+	else
+	{
+		check_all_were_given(modify, shard, literals);
+		ms_outbox_flush(modify->outbox);
+	}
 }

@@ -257,7 +257,13 @@ send_parcel(RemoteBatch *batch, const Parcel *parcel)
 				   NULL :
 				   find_pin(batch->session->group->view, parcel->host, parcel->lane);
 
-	if (goes_to_takeover(batch, parcel->host, pin))
+	if (batch->flags & BATCH_DDL)
+	{
+		Connection *helper = ms_host_acquire_helper(parcel->host);
+
+		ms_connection_enqueue(helper, make_request(batch, helper, parcel, NIL));
+	}
+	else if (goes_to_takeover(batch, parcel->host, pin))
 		send_to_takeover(batch, parcel, parcel->host->takeover);
 	else if (pin && is_lost(pin))
 		report_loss(batch, parcel, pin->connection, "its snapshot");
@@ -321,7 +327,9 @@ choose_host(RemoteBatch *batch, const ShardDb *db)
 
 	if (batch->flags & BATCH_WRITE)
 		join_for_writing(session, db);
-	host = ms_read_host(session, db, batch->started);
+	host = (batch->flags & BATCH_DDL) ?
+			   ms_host_get(session->login, db->host, db->port) :
+			   ms_read_host(session, db, batch->started);
 	ms_session_check_host(session, db, host);
 	if (may_write_later(batch, db, host))
 		ms_branch_join(session, db, false);

@@ -57,6 +57,7 @@ typedef struct RemoteResult
 #define BATCH_MAY_FAIL 0x04 /* mark results as failed and empty; do not raise */
 #define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
 #define BATCH_WRITE 0x10	/* changes or locks rows, until the transaction ends */
+#define BATCH_DDL 0x20 /* with BATCH_METADATA: on the primaries, in no transaction */
 
 /* MySQL orders strings by no more than this many bytes: max_sort_length. */
 #define REMOTE_SORT_LENGTH 65536

@@ -21,7 +21,6 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -33,6 +32,7 @@
 #include "fdw/remote/connection.h"
 #include "fdw/remote/decision.h"
 #include "fdw/remote/resolver.h"
+#include "fdw/shared.h"
 
 #define ROUTINE_INTERVAL (60 * SECOND)
 
@@ -59,7 +59,6 @@ PGDLLEXPORT void ms_launcher_main(Datum argument);
 
 static bool resolver_enabled = true;
 
-/* This fits the room that PostgreSQL leaves for libraries that are loaded late. */
 static Agenda *
 lock_agenda(void)
 {
@@ -68,14 +67,8 @@ lock_agenda(void)
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	if (agendas == NULL)
-	{
-		bool found;
-
-		agendas = ShmemInitStruct("mysql_shard_fdw resolvers",
-								  AGENDA_SIZE * sizeof(Agenda), &found);
-		if (!found)
-			memset(agendas, 0, AGENDA_SIZE * sizeof(Agenda));
-	}
+		agendas =
+			ms_shared_memory("mysql_shard_fdw resolvers", AGENDA_SIZE * sizeof(Agenda));
 
 	idlest = agendas;
 	for (int i = 0; i < AGENDA_SIZE; i++)

@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "fdw/modify/lock.h"
 #include "fdw/scan/scan.h"
 #include "pushdown/planner.h"
 
@@ -28,6 +29,7 @@ needs_execution(Node *node, void *es)
 static Fanout *
 rehearse(ShardScan *scan, ExplainState *es, bool *prunes_later)
 {
+	CmdType command = ((ForeignScan *) scan->node->ss.ps.plan)->operation;
 	List *values = NIL;
 	ShardQuery *query;
 	Fanout *fanout;
@@ -54,7 +56,9 @@ rehearse(ShardScan *scan, ExplainState *es, bool *prunes_later)
 	}
 
 	fanout = ms_fanout_create(scan->session, query);
-	if (es->verbose)
+	if (command != CMD_SELECT)
+		fanout->statements = ms_write_whole(fanout, command);
+	else if (es->verbose)
 		fanout->statements =
 			ms_searches_for_page(fanout) ?
 				ms_rehearse_search(scan, fanout) :
@@ -194,6 +198,8 @@ ms_explain_scan(ForeignScanState *node, ExplainState *es)
 		foreach_ptr(Unit, unit, fanout->units)
 			shards = bms_add_members(shards, unit->shards[0]);
 		statements = fanout->statements;
+		foreach_ptr(Statement, statement, statements)
+			shards = bms_add_members(shards, statement->unit->shards[0]);
 		searches = ms_searches_for_page(fanout);
 	}
 
@@ -203,7 +209,8 @@ ms_explain_scan(ForeignScanState *node, ExplainState *es)
 		ExplainPropertyList("Relations", relations, es);
 	explain_shards(ms_routing_get(((QueryTable *) linitial(query->tables))->relid),
 				   shards, prunes_later, es);
-	ExplainPropertyText("Merge", merge_method(query), es);
+	if (((ForeignScan *) node->ss.ps.plan)->operation == CMD_SELECT)
+		ExplainPropertyText("Merge", merge_method(query), es);
 	if (query->skips_offset)
 		ExplainPropertyText("Offset", offset_method(query, searches, es), es);
 

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/date_span.h"
+#include "fdw/modify/lock.h"
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
 #include "fdw/setup/live.h"
@@ -125,6 +126,12 @@ make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
 	const char *rest = select->sql;
 
 	resetStringInfo(sql);
+	if (fanout->modify != NULL)
+	{
+		rest = strchr(rest, TABLE_MARK) - strlen(" FROM ");
+		appendBinaryStringInfo(sql, select->sql, (int) (rest - select->sql));
+		ms_append_identity(sql, fanout, bms_singleton_member(unit->shards[0]));
+	}
 	for (const char *mark; (mark = strchr(rest, TABLE_MARK)) != NULL; rest = mark + 2)
 	{
 		appendBinaryStringInfo(sql, rest, (int) (mark - rest));
@@ -139,6 +146,8 @@ make_statement(const Fanout *fanout, const Unit *unit, const Select *select,
 						 limit != NO_LIMIT ? limit : PG_INT64_MAX - unit->offset);
 	if (unit->offset > 0)
 		appendStringInfo(sql, " OFFSET " INT64_FORMAT, unit->offset);
+	if (fanout->query->lock != LCS_NONE)
+		appendStringInfoString(sql, ms_locking_clause(fanout));
 
 	statement->unit = unit;
 	statement->select = select;
@@ -266,7 +275,7 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 
 	fanout->batch = ms_batch_create(fanout->session);
 	in_headers = must_probe ? NULL : columns_in_headers(fanout, limit);
-	for (int i = 0; i < writer->ntables; i++)
+	for (int i = 0; i < writer->ntables && !(flags & BATCH_WRITE); i++)
 		probes = list_concat(
 			probes, ms_add_probes(fanout->batch, writer->tables[i].table, shards[i],
 								  bms_difference(fanout->columns[i], in_headers)));
@@ -280,7 +289,8 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 	}
 
 	ms_batch_send(fanout->batch, flags);
-	return ms_probes_confirm(probes) && headers_confirm(fanout, in_headers);
+	return (flags & BATCH_WRITE) ||
+		   (ms_probes_confirm(probes) && headers_confirm(fanout, in_headers));
 }
 
 void
@@ -292,6 +302,11 @@ ms_fanout_send(Fanout *fanout, List *units, int64 limit, int flags)
 	{
 		for (int i = 0; i < fanout->writer.ntables; i++)
 			shards[i] = bms_add_members(shards[i], unit->shards[i]);
+	}
+	if (fanout->query->lock != LCS_NONE)
+	{
+		ms_prepare_locking(fanout, shards[0]);
+		flags |= BATCH_WRITE;
 	}
 	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++)
 	{

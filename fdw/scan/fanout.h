@@ -32,6 +32,8 @@ typedef struct Fanout
 	Bitmapset **columns; /* for each table, the attnums that the statements name */
 	List *units;		 /* of the shards that survive pruning */
 
+	struct Modify *modify; /* set if the rows are to be changed by their keys */
+
 	RemoteBatch *batch;
 	List *statements; /* of that batch */
 

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "fdw/modify/lock.h"
 #include "fdw/scan/scan.h"
 
 /* Under a bare LIMIT, each wave of shards is this many times the one before. */
@@ -74,6 +75,16 @@ ms_parameter_value(ShardScan *scan, ExprState *parameter)
 								PointerGetDatum(PG_DETOAST_DATUM_COPY(datum)) :
 								datumCopy(datum, value->constbyval, value->constlen);
 	return value;
+}
+
+ShardQuery *
+ms_bind_parameters(ShardScan *scan)
+{
+	List *values = NIL;
+
+	foreach_ptr(ExprState, parameter, scan->parameters)
+		values = lappend(values, ms_parameter_value(scan, parameter));
+	return ms_query_bind(scan->query, values);
 }
 
 int64
@@ -156,6 +167,7 @@ find_more_units(ShardScan *scan)
 		query = linitial(scan->batches);
 		scan->batches = list_delete_first(scan->batches);
 		scan->fanout = ms_fanout_create(scan->session, query);
+		scan->fanout->modify = ms_modify_of_scan(scan->node);
 		if (query->skips_offset)
 			ms_skip_offset(scan);
 		scan->next_unit = 0;
@@ -192,7 +204,8 @@ send_wave(ShardScan *scan)
 			flags |= BATCH_LAST;
 
 		/* Another plan can take over until a row has been returned. */
-		scan->fanout->may_be_overtaken = !scan->running && !scan->query->skips_offset;
+		scan->fanout->may_be_overtaken = !scan->running && !scan->query->skips_offset &&
+										 scan->query->lock == LCS_NONE;
 		ms_fanout_send(scan->fanout, units, scan->rows_wanted, flags);
 	}
 	MemoryContextSwitchTo(outer);
@@ -282,12 +295,7 @@ static void
 begin_run(ShardScan *scan)
 {
 	MemoryContext outer = MemoryContextSwitchTo(scan->run_memory);
-	List *values = NIL;
-	ShardQuery *query;
-
-	foreach_ptr(ExprState, parameter, scan->parameters)
-		values = lappend(values, ms_parameter_value(scan, parameter));
-	query = ms_query_bind(scan->query, values);
+	ShardQuery *query = ms_bind_parameters(scan);
 
 	scan->seen = returns_distinct_integers(query) ? ms_seen_create() : NULL;
 	scan->rows_to_discard = 0;
@@ -349,6 +357,8 @@ next_to_arrive(ShardScan *scan, TupleTableSlot *slot)
 	if (scan->rows_wanted > 0)
 		scan->rows_wanted--;
 
+	if (unlikely(scan->fanout->modify != NULL))
+		ms_identify_row(scan->fanout, result, &slot->tts_tid);
 	forms = ((Statement *) result->owner)->select->forms;
 	for (int i = 0; i < scan->query->nreturned; i++)
 		slot->tts_values[scan->destinations[i]] =

@@ -63,6 +63,9 @@ extern void ms_explain_scan(ForeignScanState *node, ExplainState *es);
 /* Evaluates a parameter, into the current memory context. */
 extern Const *ms_parameter_value(ShardScan *scan, ExprState *parameter);
 
+/* The scan's query with all its parameters evaluated. */
+extern ShardQuery *ms_bind_parameters(ShardScan *scan);
+
 /* The LIMIT for the shards of a bound query, or NO_LIMIT. */
 extern int64 ms_rows_wanted(const ShardQuery *query);
 

@@ -64,6 +64,12 @@ is_one_of(const char *name, const char *const *names)
 }
 
 const char *
+ms_exact_collation(RemoteFlavor flavor)
+{
+	return exact_collation[flavor];
+}
+
+const char *
 ms_collate_exactly(Writer *writer, const char *sql)
 {
 	return psprintf("(%s COLLATE %s)", sql, exact_collation[writer->flavor]);

@@ -210,6 +210,7 @@ extern const char *ms_scale_sql(const Fragment *fragment);
 
 /* text.c */
 extern const Rewrite ms_text_rewrites[];
+extern const char *ms_exact_collation(RemoteFlavor flavor);
 extern const char *ms_collate_exactly(Writer *writer, const char *sql);
 extern bool ms_collates_exactly(const ColumnType *type);
 extern bool ms_check_collation(Writer *writer, Oid collation, bool ordered);
