@@ -140,9 +140,9 @@ match_group(Pairing *pairing, const Routing *a, const Rule *rule, const Routing 
 	{
 		note_match(pairing, a, rule->shard, b, other->shard);
 
-		/* With a db_key a group is one database, so the rest can add nothing. */
+		/* If the group is all in one database, the rest can add nothing. */
 		if (pairing->locality == LOCALITY_NONE ||
-			(pairing->locality == LOCALITY_DATABASE && group->db_count > 0))
+			(pairing->locality == LOCALITY_DATABASE && (group->db_count > 0 || b->rules->by_no_key != LOCALITY_NONE)))
 			return;
 	}
 }
