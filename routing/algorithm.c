@@ -184,13 +184,22 @@ java_hash_code(const RoutingKey *key, const KeyValue *value, int32 *hash)
 }
 
 static bool
-apply_java_hash(const RoutingKey *key, const KeyValue *value, int128 *result)
+apply_java_hashcode(const RoutingKey *key, const KeyValue *value, int128 *result)
 {
 	int32 hash;
 
 	if (!java_hash_code(key, value, &hash))
 		return false;
-	*result = hash < 0 ? -(int64) hash : hash;
+	*result = hash;
+	return true;
+}
+
+static bool
+apply_java_hash(const RoutingKey *key, const KeyValue *value, int128 *result)
+{
+	if (!apply_java_hashcode(key, value, result))
+		return false;
+	*result = Max(*result, -*result);
 	return true;
 }
 
@@ -341,6 +350,7 @@ const Method ms_methods[] = {
 	{"xxh3", apply_xxh3, .classes = HASHABLE, .max_seed = PG_UINT64_MAX, .bits = 64},
 	{"crc32", apply_crc32, .classes = HASHABLE, .bits = 32},
 	{"java_hash", apply_java_hash, .classes = DECIMAL, .takes_java_type = true},
+	{"java_hashcode", apply_java_hashcode, .classes = DECIMAL, .takes_java_type = true},
 	{"jump", apply_jump, reduce_jump, .classes = DECIMAL, .takes_java_type = true},
 	{"ketama", apply_ketama, .classes = HASHABLE, .bits = 32},
 	{"vitess_hash", apply_vitess_hash, .classes = DECIMAL, .bits = 64},

@@ -142,7 +142,8 @@ match_group(Pairing *pairing, const Routing *a, const Rule *rule, const Routing 
 
 		/* If the group is all in one database, the rest can add nothing. */
 		if (pairing->locality == LOCALITY_NONE ||
-			(pairing->locality == LOCALITY_DATABASE && (group->db_count > 0 || b->rules->by_no_key != LOCALITY_NONE)))
+			(pairing->locality == LOCALITY_DATABASE &&
+			 (group->db_count > 0 || b->rules->by_no_key != LOCALITY_NONE)))
 			return;
 	}
 }

@@ -9,7 +9,8 @@ SELECT mysql_shard.hash('xxh32', 'shard', 7), mysql_shard.hash('xxh64', 'shard',
 -- Integers are hashed as decimal text, except by Java, which goes by their class.
 SELECT mysql_shard.hash('xxh64', -4711) = mysql_shard.hash('xxh64', '-4711'),
        mysql_shard.hash('java_hash', -4711), mysql_shard.hash('java_hash', -4711::bigint),
-       mysql_shard.hash('java_hash', 12345678901234567890);
+       mysql_shard.hash('java_hash', 12345678901234567890),
+       mysql_shard.hash('java_hashcode', -4711);
 SELECT mysql_shard.hash('month', 'shard');
 SELECT mysql_shard.hash('xxh32', 'shard', 4294967296);
 
