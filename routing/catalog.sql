@@ -1,3 +1,6 @@
+-- Views and SQL bodies are bound now, and must not find anybody's functions in public.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 -- Where each database of a server's fleet is.
 CREATE TABLE mysql_shard.shard_db (
     server name NOT NULL,

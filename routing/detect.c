@@ -24,7 +24,6 @@
 #include "routing/scheme.h"
 
 #define MAX_CANDIDATE_KEYS 64
-#define MAX_KEY_LENGTH 255
 #define MAX_PROPOSALS 5
 
 /* How unlikely a coincidence must be; many more hashes are tried than remainders. */
@@ -74,10 +73,8 @@ ms_candidate_keys(Oid relid)
 		Oid type = column->attisdropped ?
 					   InvalidOid :
 					   getBaseTypeAndTypmod(column->atttypid, &typmod);
-		KeyClass key_class = ms_key_class(type);
 
-		if (key_class == KEY_UNSUPPORTED || ms_has_scale(type, typmod) ||
-			(key_class == KEY_TEXT && typmod > MAX_KEY_LENGTH + (int) VARHDRSZ))
+		if (ms_key_class(type) == KEY_UNSUPPORTED || ms_has_scale(type, typmod))
 			continue;
 		attnums = lappend_int(attnums, column->attnum);
 	}

@@ -79,6 +79,9 @@ CALL test.on_shard('shop', 1, $$
 $$);
 SELECT * FROM log WHERE at > '2025-12-31' ORDER BY at;
 SELECT * FROM mysql_shard.check('log');
+INSERT INTO mysql_shard.shard_db VALUES ('shop', 2, '127.0.0.1', test.port(0), 'shop_2');
+SELECT problem, db_index FROM mysql_shard.check('log');
+DELETE FROM mysql_shard.shard_db WHERE db_index = 2;
 CALL test.on_shard('shop', 0, 'DROP TABLE log_202512');
 \set VERBOSITY sqlstate
 TABLE log;

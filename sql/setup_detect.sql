@@ -14,8 +14,8 @@ BEGIN
     FOR db IN EXECUTE format($query$
         SELECT db, string_agg(statements, '') AS statements FROM (
             SELECT (%s)::int AS db, format('CREATE TABLE %%s (id int PRIMARY KEY, item bigint, '
-                'name varchar(20), day date); INSERT INTO %%1$s VALUES %%s;', %s,
-                string_agg(format('(%%s, %%s, %%L, %%L)', id, item, name,
+                'name varchar(20), day date, photo blob); INSERT INTO %%1$s VALUES %%s;', %s,
+                string_agg(format('(%%s, %%s, %%L, %%L, id)', id, item, name,
                     to_char(day, 'YYYY-MM-DD')), ','))
             FROM source GROUP BY 1, %2$s) t (db, statements) GROUP BY db
         $query$, db_index, table_name)

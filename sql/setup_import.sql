@@ -89,4 +89,14 @@ CREATE ROLE regress_import_reader;
 SET ROLE regress_import_reader;
 SELECT * FROM mysql_shard._remote_tables('shop', '{}');
 RESET ROLE;
+
+-- An ordinary role can import, given USAGE on the server.
+UPDATE mysql_shard.shard_db SET dbname = 'shop_1' WHERE db_index = 1;
+GRANT USAGE ON FOREIGN SERVER shop TO regress_import_reader;
+CREATE SCHEMA own AUTHORIZATION regress_import_reader;
+SET ROLE regress_import_reader;
+IMPORT FOREIGN SCHEMA shop LIMIT TO (region) FROM SERVER shop INTO own;
+SELECT id, name FROM own.region ORDER BY id;
+RESET ROLE;
+DROP OWNED BY regress_import_reader;
 DROP ROLE regress_import_reader;

@@ -15,6 +15,7 @@
 #include "fdw/setup/sample.h"
 #include "routing/match.h"
 #include "routing/scheme.h"
+#include "routing/source.h"
 
 /* Sampled rows of a table in all; enough to show a rule that is wrong. */
 #define TOTAL_SAMPLE_ROWS 1000000
@@ -125,6 +126,36 @@ report_failure(Sampler *sampler, int shard, const RemoteResult *result)
 		   result->error_message);
 }
 
+/* A pattern's tables are looked for also in databases that have none so far. */
+static void
+check_other_databases(const Checker *checker)
+{
+	const Routing *routing = checker->sampler.routing;
+	RemoteBatch *batch = ms_batch_create(checker->sampler.session);
+	Bitmapset *used = NULL;
+	List *results = NIL;
+
+	for (int i = 0; i < routing->nshards; i++)
+		used =
+			bms_add_member(used, ms_database_position(routing->rules->databases,
+													  routing->shards[i].db->db_index));
+	foreach_ptr(ShardDb, db, routing->rules->databases)
+	{
+		if (!bms_is_member(foreach_current_index(db), used))
+			results =
+				lappend(results, ms_batch_add(batch, db, NULL, ms_show_tables(db)));
+	}
+	ms_batch_send(batch, BATCH_METADATA | BATCH_MAY_FAIL);
+	ms_batch_finish(batch);
+	foreach_ptr(RemoteResult, result, results)
+	{
+		if (result->failed)
+			report(checker, "unreachable", result->db->db_index, NULL, 0,
+				   result->error_message);
+	}
+	ms_batch_close(batch);
+}
+
 static void
 report_gaps(const Checker *checker)
 {
@@ -164,6 +195,8 @@ ms_check_shards(PG_FUNCTION_ARGS)
 	if (routing->nshards == 0)
 		report(&checker, "gap", -1, NULL, 0, "The table has no rules.");
 	report_gaps(&checker);
+	if (routing->live && routing->source->pattern != NULL)
+		check_other_databases(&checker);
 	ms_sample(sampler);
 	ms_session_close(sampler->session);
 

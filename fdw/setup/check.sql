@@ -33,10 +33,11 @@ BEGIN
 EXCEPTION
     -- What MySQL has now may not fit the stored rules; queries fail in the same way.
     WHEN exclusion_violation OR check_violation OR foreign_key_violation
-      OR object_not_in_prerequisite_state THEN
+      OR object_not_in_prerequisite_state OR fdw_invalid_attribute_value
+      OR connection_exception THEN
         GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
-        problem := 'invalid rules';
-        detail := SQLERRM || '. ' || detail;
+        problem := CASE WHEN SQLSTATE LIKE '08%' THEN 'unreachable' ELSE 'invalid rules' END;
+        detail := rtrim(SQLERRM || '. ' || detail);
         RETURN NEXT;
 END $$;
 COMMENT ON FUNCTION mysql_shard.check IS 'what is wrong with a table''s shards and rules';

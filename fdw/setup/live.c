@@ -40,7 +40,16 @@ ms_result_text(const RemoteResult *result, int column)
 									(int) result->lengths[column], PG_UTF8));
 }
 
-/* Unlike information_schema, SHOW fails for a database that is not there. */
+char *
+ms_show_tables(const ShardDb *db)
+{
+	StringInfo sql = makeStringInfo();
+
+	appendStringInfoString(sql, "SHOW TABLES FROM ");
+	ms_append_name(sql, db->dbname);
+	return sql->data;
+}
+
 static List *
 list_tables(RemoteSession *session, List *databases, bool tolerant)
 {
@@ -51,14 +60,10 @@ list_tables(RemoteSession *session, List *databases, bool tolerant)
 
 	foreach_ptr(ShardDb, db, databases)
 	{
-		StringInfoData sql;
 		Listing *listing = palloc0(sizeof(Listing));
 
-		initStringInfo(&sql);
-		appendStringInfoString(&sql, "SHOW TABLES FROM ");
-		ms_append_name(&sql, db->dbname);
 		listing->db = db;
-		result = ms_batch_add(batch, db, NULL, sql.data);
+		result = ms_batch_add(batch, db, NULL, ms_show_tables(db));
 		result->owner = listing;
 		results = lappend(results, result);
 	}

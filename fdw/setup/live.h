@@ -25,6 +25,9 @@ extern const Routing *ms_routing_refresh(const Routing *routing, RemoteSession *
  */
 extern Routing *ms_routing_current(Oid relid, int flags, RemoteSession **session);
 
+/* Unlike information_schema, this fails for a database that is not there. */
+extern char *ms_show_tables(const ShardDb *db);
+
 /* A value that MySQL sent in UTF-8, copied into the database's encoding; or NULL. */
 extern char *ms_result_text(const RemoteResult *result, int column);
 

@@ -20,7 +20,6 @@
 
 /* The sample is kept in memory. */
 #define TOTAL_SAMPLE_ROWS 50000
-#define MAX_VALUE_BYTES 1024
 
 PG_FUNCTION_INFO_V1(ms_propose_routing);
 
@@ -48,10 +47,7 @@ collect_row(Sampler *sampler, int shard, const Datum *values, const bool *isnull
 		int i = foreach_current_index(attnum);
 		Datum value = values[attnum - 1];
 
-		/* A long value is no key, and counts against its column like a NULL. */
-		row->isnull[i] =
-			isnull[attnum - 1] || datumGetSize(value, collector->by_value[i],
-											   collector->lengths[i]) > MAX_VALUE_BYTES;
+		row->isnull[i] = isnull[attnum - 1];
 		if (!row->isnull[i])
 			row->values[i] =
 				datumCopy(value, collector->by_value[i], collector->lengths[i]);
@@ -63,7 +59,8 @@ collect_row(Sampler *sampler, int shard, const Datum *values, const bool *isnull
 static Sample
 take_sample(Oid relid, int32 rows_per_shard)
 {
-	Collector collector = {{.visit = collect_row}, .memory = CurrentMemoryContext};
+	Collector collector = {{.short_only = true, .visit = collect_row},
+						   .memory = CurrentMemoryContext};
 	Sampler *sampler = &collector.sampler;
 
 	sampler->routing = ms_routing_current(relid, 0, &sampler->session);

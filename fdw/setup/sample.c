@@ -25,6 +25,7 @@
 #define MIN_SAMPLE_ROWS 4
 #define MAX_SAMPLE_ROWS 100000
 #define PROGRESS_INTERVAL_MS 5000
+#define MAX_SHORT_BYTES 1024
 
 /* Reading everything goes in this many waves, each with a snapshot of its own. */
 #define WAVES 20
@@ -95,6 +96,8 @@ describe_columns(Reading *reading)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(table), i);
 		Column *column = palloc0(sizeof(Column));
+		int32 typmod = attribute->atttypmod;
+		Oid type;
 
 		if (attribute->attisdropped)
 			continue;
@@ -105,7 +108,8 @@ describe_columns(Reading *reading)
 		ms_append_name(all, column->name);
 		if (!list_member_int(reading->sampler->attnums, column->attnum))
 			continue;
-		ms_reader_init(&column->reader, attribute->atttypid, attribute->atttypmod);
+		type = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
+		ms_reader_init(&column->reader, type, typmod);
 		reading->columns = lappend(reading->columns, column);
 	}
 	table_close(table, NoLock);
@@ -159,10 +163,15 @@ select_from(const Reading *reading, const Source *source)
 
 	foreach_ptr(Column, column, reading->columns)
 	{
-		bool convert = source->probe->columns[column->position].type.collation != 0 &&
-					   column->reader.type != BYTEAOID;
+		const RemoteType *type = &source->probe->columns[column->position].type;
+		bool convert = type->collation != 0 && column->reader.type != BYTEAOID;
 
 		appendStringInfoString(sql, sql->len == 0 ? "SELECT " : ", ");
+		if (reading->sampler->short_only && type->length > MAX_SHORT_BYTES)
+		{
+			appendStringInfoString(sql, "NULL");
+			continue;
+		}
 		appendStringInfoString(sql, convert ? "CONVERT(" : "");
 		ms_append_name(sql, column->name);
 		appendStringInfoString(sql, convert ? " USING utf8mb4)" : "");

@@ -13,8 +13,9 @@ struct Sampler
 {
 	const Routing *routing;
 	RemoteSession *session;
-	List *attnums; /* to read; if NIL, the shards are only looked at */
-	int rows;	   /* about how many of each shard; 0 for all, with progress */
+	List *attnums;	 /* to read; if NIL, the shards are only looked at */
+	bool short_only; /* read TEXT, BLOB and the like as NULL */
+	int rows;		 /* about how many of each shard; 0 for all, with progress */
 
 	/* Gets whole rows, NULL but for those attributes, in short-lived memory. */
 	void (*visit)(Sampler *sampler, int shard, const Datum *values, const bool *isnull);
