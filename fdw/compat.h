@@ -23,6 +23,8 @@
 #define ms_forget_presorting(aggref) ((aggref)->aggpresorted = false)
 #define ms_explains_generic_plan(es) ((es)->generic)
 typedef RTEPermissionInfo RelationPermissions;
+#define ms_decode_zone_abbreviation(name, type, offset, zone)                          \
+	DecodeTimezoneAbbrev(0, name, type, offset, zone, &(DateTimeErrorExtra){0})
 #define ms_add_permissions(query, entry)                                               \
 	addRTEPermissionInfo(&(query)->rteperminfos, entry)
 #define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
@@ -33,6 +35,8 @@ typedef RTEPermissionInfo RelationPermissions;
 #define ms_forget_presorting(aggref) ((void) 0)
 #define ms_explains_generic_plan(es) false
 typedef RangeTblEntry RelationPermissions;
+#define ms_decode_zone_abbreviation(name, type, offset, zone)                          \
+	(*(type) = DecodeTimezoneAbbrev(0, name, offset, zone))
 #define ms_add_permissions(query, entry) (entry)
 #define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
 									ngroups)                                           \

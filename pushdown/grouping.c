@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -26,9 +27,13 @@ static bool
 try_sending(Grouping *grouping, Expr *expr)
 {
 	ShardQuery *query = grouping->query;
-	Expr *argument;
+	Expr *argument = ms_bucket_argument(expr);
 
-	if (ms_refusal(query, USE_GROUP_KEY, expr) == NULL)
+	/* MySQL finds the month of each row much sooner than it prints it. */
+	bool prints =
+		argument != NULL && argument != expr && exprType((Node *) expr) == TEXTOID;
+
+	if (!prints && ms_refusal(query, USE_GROUP_KEY, expr) == NULL)
 	{
 		query->group_keys = list_append_unique(query->group_keys, expr);
 		ms_query_output(query, expr);
@@ -36,7 +41,6 @@ try_sending(Grouping *grouping, Expr *expr)
 	}
 
 	grouping->finer = true;
-	argument = ms_bucket_argument(expr);
 	if (argument == NULL || ms_refusal(query, USE_BUCKET, expr) != NULL)
 		return false;
 	query->buckets = list_append_unique(query->buckets, expr);

@@ -99,6 +99,49 @@ ms_order_by_clauses(ShardQuery *query, List *clauses, List *tlist)
 	return NULL;
 }
 
+/* Does the query return the rows of its one subquery, as they come? */
+static bool
+passes_rows_on(const Query *parse)
+{
+	return parse->commandType == CMD_SELECT &&
+		   list_length(parse->jointree->fromlist) == 1 &&
+		   IsA(linitial(parse->jointree->fromlist), RangeTblRef) &&
+		   parse->jointree->quals == NULL && !parse->hasSubLinks &&
+		   parse->cteList == NIL && parse->setOperations == NULL && !parse->hasAggs &&
+		   parse->groupClause == NIL && parse->groupingSets == NIL &&
+		   parse->havingQual == NULL && !parse->hasWindowFuncs &&
+		   !parse->hasTargetSRFs && parse->distinctClause == NIL &&
+		   parse->sortClause == NIL && parse->rowMarks == NIL;
+}
+
+/* A view or subquery with an ORDER BY is planned apart from the LIMIT around it. */
+void
+ms_push_outer_limit(PlannerInfo *root, ShardQuery *query)
+{
+	const Query *parse = root->parse;
+	const Query *outer = root->parent_root != NULL ? root->parent_root->parse : NULL;
+	const RelOptInfo *only;
+
+	if (outer == NULL || outer->limitCount == NULL ||
+		outer->limitOption == LIMIT_OPTION_WITH_TIES || !passes_rows_on(outer) ||
+		root->parent_root->simple_rel_array == NULL || parse->limitOffset != NULL ||
+		parse->hasWindowFuncs || parse->hasTargetSRFs || parse->rowMarks != NIL ||
+		!IsA(outer->limitCount, Const) ||
+		(outer->limitOffset != NULL && !IsA(outer->limitOffset, Const)))
+		return;
+
+	/* It may be a UNION ALL, or have the filter of a security policy. */
+	only =
+		find_base_rel(root->parent_root,
+					  linitial_node(RangeTblRef, outer->jointree->fromlist)->rtindex);
+	if (only->rtekind == RTE_SUBQUERY && only->baserestrictinfo == NIL &&
+		root->parent_root->append_rel_list == NIL && !root->parent_root->hasHavingQual)
+	{
+		query->limit = (Expr *) outer->limitCount;
+		query->offset = (Expr *) outer->limitOffset;
+	}
+}
+
 /*
  * For a query whose rows, in their order, are those that the LIMIT counts.  The
  * Limit node stays, to cut the page from the merged rows.

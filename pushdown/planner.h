@@ -52,6 +52,8 @@ extern const char *ms_order_by_pathkeys(ShardQuery *query, Relids relids,
 extern const char *ms_order_by_clauses(ShardQuery *query, List *clauses, List *tlist);
 extern const char *ms_push_limit(PlannerInfo *root, ShardQuery *query);
 
+extern void ms_push_outer_limit(PlannerInfo *root, ShardQuery *query);
+
 /* estimate.c */
 extern void ms_estimate_init(void);
 extern bool ms_is_analyzed(const RelOptInfo *rel);

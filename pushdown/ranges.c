@@ -168,8 +168,7 @@ undo_call(Range *range, Expr *expr)
 		return NULL;
 	if (strcmp(name, "date_trunc") == 0 && known_value(args, 0) != NULL)
 		unit = ms_time_unit(linitial(args));
-	else if (strcmp(name, "timezone") == 0 && known_value(args, 0) != NULL &&
-			 class_of(linitial(args)) == CLASS_TEXT)
+	else if (strcmp(name, "timezone") == 0 && known_value(args, 0) != NULL)
 		zone = ms_named_zone(linitial(args));
 	else if (strcmp(name, "date") == 0)
 		unit = DTK_DAY;

@@ -265,6 +265,8 @@ try_limit(PlannerInfo *root, ShardRel *rel, ShardQuery *query)
 {
 	const char *refusal;
 
+	if (root->parse->limitCount == NULL && rel->local_conditions == NIL)
+		ms_push_outer_limit(root, query);
 	if (root->parse->limitCount == NULL)
 		return;
 	refusal = rel->local_conditions != NIL ? "a filter is kept local" :

@@ -8,6 +8,9 @@ SELECT test.check($$ SELECT id FROM orders ORDER BY buyer, id DESC $$);
 SELECT test.check($$ SELECT id FROM orders ORDER BY buyer + id DESC, id LIMIT (SELECT 5) OFFSET 10 $$);
 SELECT test.check($$ SELECT id FROM orders ORDER BY status, id LIMIT 5 $$);
 
+SELECT test.check($$ SELECT * FROM (SELECT id FROM orders ORDER BY id DESC) newest LIMIT 3 OFFSET 1 $$);
+SELECT test.check($$ SELECT * FROM (SELECT id FROM orders ORDER BY id DESC) newest WHERE random() < id - 395 LIMIT 3 $$);
+
 -- NULLs come where PostgreSQL puts them; an indexed key's are asked for apart.
 SELECT test.check($$ SELECT id FROM orders ORDER BY quantity DESC, id LIMIT 5 $$);
 SELECT test.check($$ SELECT id FROM orders ORDER BY price DESC, id LIMIT 5 $$);

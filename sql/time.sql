@@ -16,6 +16,9 @@ SELECT test.check($$ SELECT date_trunc('week', created + interval '1 day') - int
 SELECT test.check($$ SELECT floor(extract(epoch FROM created) / 8640000) * 8640000, count(*) FROM orders GROUP BY 1 $$);
 SELECT test.check($$ SELECT date_trunc('day', timestamp 'epoch' + period * 1000 * interval '1 second'), count(*) FROM orders GROUP BY 1 $$);
 
+SELECT test.check($$ SELECT id FROM orders WHERE to_char(created, 'YYYY-MM') = '2024-03' $$);
+SELECT test.check($$ SELECT date_bin('30 days', created, '2024-06-01'), extract(decade FROM created), count(*) FROM orders GROUP BY 1, 2 $$);
+
 -- Instants every 20 minutes around changes of offset, in monthly tables.
 CALL test.on_shard('shop', 0, $$
     CREATE TABLE tick_3 (at timestamp NULL, KEY (at));
@@ -51,7 +54,9 @@ SELECT zone, bucket, name, in_zone(zone, format('SELECT %s, count(*) FROM %s GRO
 FROM unnest('{America/New_York, America/Havana, Asia/Kathmandu}'::text[]) zone,
      unnest(ARRAY[$$date_trunc('hour', at)$$, $$date_trunc('day', at)$$, $$extract(year FROM at)$$,
                   $$date_trunc('week', at + interval '1 day')$$,
-                  $$(at AT TIME ZONE 'America/St_Johns')::date$$]) bucket,
+                  $$(at AT TIME ZONE 'America/St_Johns')::date$$, $$(at AT TIME ZONE 'PDT')::date$$,
+                  $$(at AT TIME ZONE interval '5:30')::date$$, $$(at - interval '1 month 2 days')::date$$,
+                  $$to_char(at, 'YYYY/MM/DD') || ''$$]) bucket,
      unnest('{ticks, far}'::text[]) name
 ORDER BY 1, 2, 3;
 

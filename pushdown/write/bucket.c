@@ -29,82 +29,13 @@ typedef struct Bucket
 	List *constants;
 } Bucket;
 
-/* to_char's patterns, each with the longest unit within which it cannot change. */
-static const struct
-{
-	const char *pattern;
-	int unit;
-} format_patterns[] = {
-	{"IYYY", DTK_WEEK}, {"IW", DTK_WEEK},	{"IDDD", DTK_DAY},	{"ID", DTK_DAY},
-	{"YYYY", DTK_YEAR}, {"YY", DTK_YEAR},	{"Q", DTK_QUARTER}, {"MONTH", DTK_MONTH},
-	{"MON", DTK_MONTH}, {"MM", DTK_MONTH},	{"DAY", DTK_DAY},	{"DY", DTK_DAY},
-	{"DDD", DTK_DAY},	{"DD", DTK_DAY},	{"D", DTK_DAY},		{"WW", DTK_DAY},
-	{"W", DTK_DAY},		{"HH24", DTK_HOUR}, {"HH12", DTK_HOUR}, {"HH", DTK_HOUR},
-	{"AM", DTK_HOUR},	{"PM", DTK_HOUR},	{"MI", DTK_MINUTE}, {"SS", DTK_SECOND},
-};
-
-/* Each is made of the one before, except that weeks straddle months. */
-static const int units_by_length[] = {DTK_SECOND, DTK_MINUTE, DTK_HOUR,	   DTK_DAY,
-									  DTK_WEEK,	  DTK_MONTH,  DTK_QUARTER, DTK_YEAR};
-
-static int
-common_unit(int a, int b)
-{
-	int i = 0;
-
-	while (units_by_length[i] != a && units_by_length[i] != b)
-		i++;
-	return units_by_length[i] == DTK_WEEK && a != b ? DTK_DAY : units_by_length[i];
-}
-
-/* The unit within which a format's output cannot change; -1 if unsure. */
-static int
-format_unit(const char *format)
-{
-	int unit = -1;
-
-	while (*format != '\0')
-	{
-		int i = 0;
-
-		if (*format == '"' && strchr(format + 1, '"') != NULL &&
-			strchr(format, '\\') == NULL)
-		{
-			format = strchr(format + 1, '"') + 1;
-			continue;
-		}
-		if (pg_strncasecmp(format, "FM", 2) == 0 ||
-			pg_strncasecmp(format, "TM", 2) == 0)
-		{
-			format += 2;
-			continue;
-		}
-		if (!isalpha((unsigned char) *format))
-		{
-			format++;
-			continue;
-		}
-
-		while (i < lengthof(format_patterns) &&
-			   pg_strncasecmp(format, format_patterns[i].pattern,
-							  strlen(format_patterns[i].pattern)) != 0)
-			i++;
-		if (i == lengthof(format_patterns))
-			return -1;
-		unit = unit < 0 ? format_patterns[i].unit :
-						  common_unit(unit, format_patterns[i].unit);
-		format += strlen(format_patterns[i].pattern);
-	}
-	return unit;
-}
-
-/* to_char, and date_trunc without its way back from the wall clock. */
+/* to_char; and date_trunc or extract of a day or more, which the wall clock decides. */
 static const char *
 write_time_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
 {
 	const Const *constant = linitial(bucket->constants);
 	bool formats = strcmp(bucket->function, "to_char") == 0;
-	int unit = formats ? format_unit(TextDatumGetCString(constant->constvalue)) :
+	int unit = formats ? ms_format_unit(TextDatumGetCString(constant->constvalue)) :
 						 ms_time_unit(constant);
 
 	if (unit == DTK_DECADE || unit == DTK_CENTURY || unit == DTK_MILLENNIUM)
@@ -112,8 +43,8 @@ write_time_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
 
 	/* A shorter date_trunc depends on the offset as well. */
 	if (!IS_MOMENT_CLASS(moment->class) ||
-		(!formats && (unit == DTK_MICROSEC || unit == DTK_MILLISEC ||
-					  common_unit(unit, DTK_DAY) != DTK_DAY)))
+		(!formats && unit != DTK_DAY && unit != DTK_WEEK && unit != DTK_MONTH &&
+		 unit != DTK_QUARTER && unit != DTK_YEAR))
 		return ms_refuse(writer, "this %s has no exact equivalent", bucket->function)
 			->sql;
 	return ms_sql(writer,
@@ -168,8 +99,8 @@ write_quotient_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
 		return floor_steps(
 			writer, number_like(value, psprintf("(0.0 - %s)", value->sql)), step);
 
-	/* The others are symmetric about zero; round changes at each half step. */
-	if (strcmp(bucket->function, "round") == 0)
+	/* The others are symmetric about zero; rounding changes at each half step. */
+	if (strcmp(bucket->function, "trunc") != 0)
 	{
 		size->sql = psprintf("(%s * 2)", size->sql);
 		size->size *= 2;
@@ -214,7 +145,7 @@ static bool
 recognise(Expr *expr, Bucket *bucket)
 {
 	static const char *const rounders[] = {"floor", "ceil", "ceiling", "trunc",
-										   "round"};
+										   "round", "int2", "int4",	   "int8"};
 	List *args;
 	const char *name = ms_builtin_call(expr, &args);
 
@@ -226,7 +157,9 @@ recognise(Expr *expr, Bucket *bucket)
 
 	if (strcmp(name, "to_char") == 0)
 		bucket->write = write_time_bucket;
-	else if (strcmp(name, "date_trunc") == 0 && list_length(args) == 2)
+	else if ((strcmp(name, "date_trunc") == 0 || strcmp(name, "extract") == 0 ||
+			  strcmp(name, "date_part") == 0) &&
+			 list_length(args) == 2)
 		*bucket = (Bucket){lsecond(args), write_time_bucket, name,
 						   list_make1(linitial(args))};
 	else if (ms_value_class(exprType(linitial(args))) != CLASS_NUMERIC)

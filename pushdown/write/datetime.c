@@ -221,7 +221,8 @@ zone_argument(Writer *writer, const Call *call, int n)
 	const pg_tz *zone = name != NULL ? ms_named_zone(name) : session_timezone;
 
 	if (zone == NULL)
-		ms_refuse(writer, "a time zone is not given by its full name");
+		ms_refuse(writer,
+				  "a time zone is unknown, or an abbreviation whose meaning varies");
 	return zone != NULL ? zone : session_timezone;
 }
 
@@ -257,8 +258,8 @@ write_date_trunc(Writer *writer, const Call *call)
 }
 
 /* A field that is a whole number, or NULL. */
-static const char *
-whole_field(Writer *writer, Fragment *local, int unit)
+const char *
+ms_whole_field(const Fragment *local, int unit)
 {
 	const char *date = calendar_date(local);
 
@@ -330,7 +331,7 @@ write_extract(Writer *writer, const Call *call)
 	}
 
 	moment = ms_wall_clock(writer, moment, session_timezone);
-	sql = whole_field(writer, moment, unit);
+	sql = ms_whole_field(moment, unit);
 	if (sql == NULL)
 		return ms_refuse(writer, "%s of this unit has no exact equivalent",
 						 call->rewrite->name);
@@ -374,6 +375,20 @@ add_usecs(Writer *writer, Fragment *moment, ValueClass class, int64 usecs)
 	return result;
 }
 
+/* Both clamp to the end of a shorter month. */
+static Fragment *
+add_months(Writer *writer, Fragment *local, int months)
+{
+	const Fragment *start = ms_in_ticks(writer, local);
+	Fragment *result = ticks_fragment(
+		start, CLASS_TIMESTAMP,
+		psprintf("(%1$s + DATEDIFF(%2$s + INTERVAL %3$d MONTH, %2$s) * %4$lld)",
+				 start->sql, calendar_date(start), months, (long long) USECS_PER_DAY));
+
+	result->recent = false;
+	return result;
+}
+
 /* A moment plus or minus a constant: an interval, or for a date a number of days. */
 static Fragment *
 write_shift(Writer *writer, const Call *call)
@@ -390,10 +405,20 @@ write_shift(Writer *writer, const Call *call)
 		span.day = DatumGetInt32(amount->constvalue);
 	else
 		span = *DatumGetIntervalP(amount->constvalue);
-	if (span.month != 0 ||
-		fabs((double) span.day) + fabs((double) span.time / USECS_PER_DAY) >
-			MAX_SHIFT_DAYS)
-		return ms_refuse(writer, "a time is shifted by months or years");
+	if (fabs((double) span.month) * DAYS_PER_MONTH + fabs((double) span.day) +
+			fabs((double) span.time / USECS_PER_DAY) >
+		MAX_SHIFT_DAYS)
+		return ms_refuse(writer, "a time is shifted by over 40 years");
+
+	if (span.month != 0)
+	{
+		moment = add_months(writer, ms_wall_clock(writer, moment, session_timezone),
+							sign * span.month);
+		if (class == CLASS_INSTANT)
+			moment = ms_instant(writer, moment, session_timezone);
+		if (span.day == 0 && span.time == 0)
+			return moment;
+	}
 
 	/* The days of a timestamptz are those of the wall clock. */
 	if (class == CLASS_INSTANT && span.day != 0)
@@ -407,6 +432,30 @@ write_shift(Writer *writer, const Call *call)
 	}
 	return add_usecs(writer, moment, class,
 					 sign * (span.day * USECS_PER_DAY + span.time));
+}
+
+static Fragment *
+write_date_bin(Writer *writer, const Call *call)
+{
+	const Const *stride = ms_fixed_argument(writer, call, 0);
+	const Const *origin = ms_fixed_argument(writer, call, 2);
+	const Interval *span =
+		stride != NULL ? DatumGetIntervalP(stride->constvalue) : NULL;
+	Fragment *result;
+	int64 step;
+
+	if (span == NULL || origin == NULL || call->arg[2]->sql == NULL ||
+		span->month != 0 || span->day < 0 || span->time < 0 ||
+		span->day + span->time / USECS_PER_DAY > MAX_SHIFT_DAYS ||
+		(step = span->day * USECS_PER_DAY + span->time) == 0)
+		return ms_refuse(writer, "this date_bin has no exact equivalent");
+	result = ticks_fragment(call->arg[1], call->arg[1]->class,
+							psprintf("((%1$s - %2$lld) DIV %3$lld * %3$lld + %2$lld)",
+									 ms_in_ticks(writer, call->arg[1])->sql,
+									 (long long) (ms_constant_ticks(origin) % step),
+									 (long long) step));
+	result->recent &= step <= MAX_RECENT_SHIFT_DAYS * USECS_PER_DAY;
+	return result;
 }
 
 static Fragment *
@@ -486,6 +535,10 @@ write_addition(Writer *writer, const Call *call)
 const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},
 										{"date_trunc", "tz", write_date_trunc},
 										{"date_trunc", "tzt", write_date_trunc},
+										{"date_bin", "vss", write_date_bin},
+										{"date_bin", "vzz", write_date_bin},
+										{"to_char", "st", ms_write_to_char},
+										{"to_char", "zt", ms_write_to_char},
 										{"extract", "td", write_extract},
 										{"extract", "ts", write_extract},
 										{"extract", "tz", write_extract},
@@ -499,6 +552,8 @@ const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},
 										{"timestamptz", "s", write_zone_change},
 										{"timezone", "ts", write_zone_change},
 										{"timezone", "tz", write_zone_change},
+										{"timezone", "vs", write_zone_change},
+										{"timezone", "vz", write_zone_change},
 										{"to_timestamp", "f", write_to_timestamp},
 										{"*", "fv", write_seconds},
 										{"+", "sv", write_addition},

@@ -386,17 +386,27 @@ write_slice(Writer *writer, const Call *call)
 	return write_string_function(writer, call);
 }
 
-/* varchar(n), where no value can be longer. */
+/* An explicit cast to varchar(n) cuts; any other would raise an error. */
 static Fragment *
 write_varchar_typmod(Writer *writer, const Call *call)
 {
 	const Const *wanted = ms_fixed_argument(writer, call, 1);
 	int32 typmod = exprTypmod(linitial(call->args));
+	const Const *is_explicit = ms_fixed_argument(writer, call, 2);
+	Fragment *value = call->arg[0];
+	int length = wanted != NULL ? DatumGetInt32(wanted->constvalue) - VARHDRSZ : 0;
 
-	if (wanted == NULL || typmod < VARHDRSZ ||
-		typmod > DatumGetInt32(wanted->constvalue))
-		return ms_refuse(writer, "a cast to varchar might cut its value");
-	return call->arg[0];
+	if ((typmod >= VARHDRSZ && typmod - VARHDRSZ <= length) ||
+		(value->column != NULL &&
+		 value->size <=
+			 length * (strcmp(value->source->charset, "utf8mb4") == 0 ? 4.0 : 1.0)))
+		return value;
+	if (is_explicit == NULL || !DatumGetBool(is_explicit->constvalue) ||
+		!counts_characters(writer))
+		return ms_refuse(writer, "a cast to varchar might fail");
+	return ms_derive(
+		value, CLASS_TEXT,
+		ms_collate_exactly(writer, psprintf("LEFT(%s, %d)", value->sql, length)));
 }
 
 const Rewrite ms_text_rewrites[] = {

@@ -225,7 +225,14 @@ extern int64 ms_usecs_per_unit(int unit);
 extern Fragment *ms_in_ticks(Writer *writer, Fragment *moment);
 extern Fragment *ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zone);
 extern Fragment *ms_instant(Writer *writer, Fragment *moment, const pg_tz *zone);
+extern const char *ms_whole_field(const Fragment *local, int unit);
 extern Fragment *ms_truncate_moment(Writer *writer, Fragment *moment, int unit);
+
+/* format.c */
+extern int ms_common_unit(int a, int b);
+extern int
+ms_format_unit(const char *format); /* within which it cannot change, or -1 */
+extern Fragment *ms_write_to_char(Writer *writer, const Call *call);
 
 /* zone.c */
 typedef enum ZoneLookup

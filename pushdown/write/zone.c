@@ -7,8 +7,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
+#include "utils/timestamp.h"
 
 #include "pushdown/write/writer.h"
 
@@ -54,16 +57,40 @@ next_transition(const pg_tz *zone, pg_time_t time, Transition *transition)
 	return found > 0;
 }
 
-/* Abbreviations are left out: PostgreSQL looks them up in another place first. */
+/* The zone of AT TIME ZONE, looked for in the same order; NULL if it is no plain zone.
+ */
 const pg_tz *
 ms_named_zone(const Const *name)
 {
-	char *spelling = TextDatumGetCString(name->constvalue);
+	char *spelling;
+	pg_tz *zone;
+	int offset;
+	int type = DYNTZ;
 
-	if (strchr(spelling, '/') == NULL && pg_strcasecmp(spelling, "UTC") != 0 &&
-		pg_strcasecmp(spelling, "GMT") != 0)
-		return NULL;
-	return pg_tzset(spelling);
+	if (name->consttype == INTERVALOID)
+	{
+		const Interval *span = DatumGetIntervalP(name->constvalue);
+
+		if (span->month != 0 || span->day != 0 || span->time <= -USECS_PER_DAY ||
+			span->time >= USECS_PER_DAY)
+			return NULL;
+		return pg_tzset_offset(-(long) (span->time / USECS_PER_SEC));
+	}
+
+	spelling = TextDatumGetCString(name->constvalue);
+	ms_decode_zone_abbreviation(
+		downcase_truncate_identifier(spelling, (int) strlen(spelling), false), &type,
+		&offset, &zone);
+	switch (type)
+	{
+		case TZ:
+		case DTZ:
+			return pg_tzset_offset(-offset);
+		case DYNTZ:
+			return NULL;
+		default:
+			return pg_tzset(spelling);
+	}
 }
 
 bool
