@@ -114,10 +114,9 @@ typedef RangeTblEntry RelationPermissions;
 static inline Oid
 ExecGetResultRelCheckAsUser(ResultRelInfo *relation, EState *estate)
 {
-	Index varno = relation->ri_RangeTableIndex != 0 ?
-					  relation->ri_RangeTableIndex :
-					  relation->ri_RootResultRelInfo->ri_RangeTableIndex;
-	Oid user = exec_rt_fetch(varno, estate)->checkAsUser;
+	const ResultRelInfo *root =
+		relation->ri_RootResultRelInfo ? relation->ri_RootResultRelInfo : relation;
+	Oid user = exec_rt_fetch(root->ri_RangeTableIndex, estate)->checkAsUser;
 
 	return OidIsValid(user) ? user : GetUserId();
 }

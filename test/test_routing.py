@@ -172,7 +172,8 @@ def load_days(pg, shop, name, at_type, zone, options, rng):
             values = ", ".join(rows[shard.db_index, day])
             shard.sql(f"CREATE TABLE {table} ({COLUMNS.format(mysql_type)})")
             if values:
-                shard.sql(f"SET time_zone='+00:00'; INSERT INTO {table} VALUES {values}")
+                insert = f"INSERT INTO {table} VALUES {values}"
+                shard.sql(f"SET time_zone = '+00:00'; {insert}")
                 pg.execute(f"INSERT INTO local_{name} VALUES {values}")
         pg.execute(
             "SELECT mysql_shard.add_rules(%s, %s, db_count => %s, sample_rows => 0)",
