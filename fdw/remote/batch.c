@@ -86,6 +86,7 @@ raise_failure(const RemoteBatch *batch, const Request *request)
 		request->culprit ? request->culprit : first_unfinished(batch, request);
 
 	statement->stats->errors++;
+	request->connection->host->timeout_cause = NULL;
 	ms_raise_failure(&request->failure, request->connection->host, &statement->result,
 					 request->culprit != NULL);
 }

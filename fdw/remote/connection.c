@@ -18,6 +18,12 @@
 /* A packet buffer that has grown beyond this is not kept. */
 #define KEPT_PACKET_SIZE (64 * 1024)
 
+/*
+ * Planning leaves a failure for the scan to raise.  For this long, a host that
+ * has let a timeout pass is not waited for a second time.
+ */
+#define TIMEOUT_REMEMBERED SECOND
+
 void
 ms_connection_enqueue(Connection *connection, Request *request)
 {
@@ -124,6 +130,15 @@ ms_connection_fail(Connection *connection, Failure failure, bool retry)
 }
 
 void
+ms_connection_time_out(Connection *connection, const char *cause)
+{
+	connection->host->timeout_cause = cause;
+	connection->host->timed_out_at = ms_now();
+	ms_connection_fail(connection,
+					   ms_failure(FAILURE_LOST, CR_SERVER_LOST, "%s", cause), false);
+}
+
+void
 ms_connection_close(Connection *connection)
 {
 	ms_connection_fail(
@@ -159,8 +174,11 @@ static Failure
 create_client(Connection *connection)
 {
 	Host *host = connection->host;
-	int error = host->name[0] == '/' ? 0 : look_up_host(host);
+	int error;
 
+	if (host->timeout_cause && ms_now() - host->timed_out_at < TIMEOUT_REMEMBERED)
+		return ms_failure(FAILURE_CONNECT, CR_SERVER_LOST, "%s", host->timeout_cause);
+	error = host->name[0] == '/' ? 0 : look_up_host(host);
 	if (error != 0)
 		return ms_failure(FAILURE_CONNECT, CR_UNKNOWN_HOST,
 						  "its host name could not be looked up: %s",

@@ -44,6 +44,10 @@ struct Host
 	int requests_to_inspect;
 	struct Takeover *takeover; /* see takeover.h */
 
+	/* A timeout that it has let pass in this transaction, and nobody has raised. */
+	const char *timeout_cause;
+	Micros timed_out_at;
+
 	/* As a replica. */
 	Micros failed_at;
 	Micros avoid_until;
@@ -146,6 +150,7 @@ extern bool ms_connection_fetch(Connection *connection, RemoteStatement *stateme
 
 /* Closes the socket.  Requests that can start afresh do so if retry is set. */
 extern void ms_connection_fail(Connection *connection, Failure failure, bool retry);
+extern void ms_connection_time_out(Connection *connection, const char *cause);
 extern void ms_connection_close(Connection *connection);
 
 /* Is more than commands in its queue?  Is a statement that someone wants? */

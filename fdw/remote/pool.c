@@ -141,6 +141,7 @@ use_pool(void)
 	{
 		Connection *connection = dlist_container(Connection, link, iter.cur);
 
+		connection->host->timeout_cause = NULL;
 		if (connection->hung_up)
 			ms_connection_close(connection);
 	}

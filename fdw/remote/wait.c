@@ -32,6 +32,8 @@
 /* How long to try to stop a statement, when closing its connection loses nothing. */
 #define SHORT_PATIENCE (100 * MILLISECOND)
 
+#define SILENT "it was silent for longer than silence_timeout"
+
 static struct pollfd *sockets;
 static int sockets_size;
 
@@ -190,11 +192,11 @@ inquire_after(Connection *connection)
 	CHECK_FOR_INTERRUPTS();
 	if (running || connection->wait == 0)
 		connection->silent_since = 0;
+	else if (answered)
+		ms_connection_fail(connection, ms_failure(FAILURE_LOST, CR_SERVER_LOST, SILENT),
+						   true);
 	else
-		ms_connection_fail(connection,
-						   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
-									  "it was silent for longer than silence_timeout"),
-						   answered);
+		ms_connection_time_out(connection, SILENT);
 	connection->wait = 0;
 }
 
@@ -206,10 +208,8 @@ check_timeouts(Connection *connection, Micros now)
 	if (!connection->ready)
 	{
 		if (now >= connection->deadline)
-			ms_connection_fail(connection,
-							   ms_failure(FAILURE_CONNECT, CR_SERVER_LOST,
-										  "it did not answer within connect_timeout"),
-							   false);
+			ms_connection_time_out(connection,
+								   "it did not answer within connect_timeout");
 	}
 	else if (connection->silent_since != 0 &&
 			 now - connection->silent_since >=

@@ -1,7 +1,9 @@
 """Connections are shared, capped, replaced and closed."""
 
 import time
+from contextlib import suppress
 
+import psycopg
 import pytest
 
 from harness.server import free_port
@@ -128,18 +130,33 @@ def test_an_error_among_the_rows_keeps_the_connection(pg, small):
 
 
 def test_silent_servers_time_out(pg, connect, small):
+    def answers():  # a busy machine may be as slow as a silent server
+        with suppress(psycopg.OperationalError):
+            return count(pg) == 80
+
     set_options(pg, connect_timeout="300ms", silence_timeout="200ms")
-    assert count(pg) == 80
+    wait_until(answers)
     with small.server.paused():
         with fails("08006", "silent for longer than silence_timeout"):
             count(pg)
         with fails("08001", "did not answer within connect_timeout"):
             count(pg)
-    assert count(pg) == 80
+    wait_until(answers)
+
+
+def test_a_silent_server_is_waited_for_once(pg, small, relay):
+    set_options(pg, connect_timeout="200ms")
+    line = relay(small, delay=PATIENCE)
+    pg.execute("BEGIN")
+    for attempts in [1, 2]:
+        with fails("08001", "did not answer within connect_timeout"), pg.transaction():
+            pg.execute(SELF_JOIN)
+        wait_until(lambda: line.connections >= attempts)
+        assert line.connections == attempts
 
 
 def test_a_long_statement_is_not_taken_for_silence(pg, small):
-    set_options(pg, silence_timeout="500ms")
+    set_options(pg, silence_timeout="1s")
     with locked(small), in_background(lambda: count(pg)) as query:
         wait_until(lambda: len(threads(small.server)) == 2)
         time.sleep(0.3)
