@@ -8,6 +8,7 @@
 #include "foreign/fdwapi.h"
 #include "utils/guc.h"
 
+#include "fdw/jobs/jobs.h"
 #include "fdw/modify/modify.h"
 #include "fdw/remote/remote.h"
 #include "fdw/scan/scan.h"
@@ -33,6 +34,7 @@ _PG_init(void)
 	ms_page_init();
 	ms_group_paths_init();
 	ms_key_paths_init();
+	ms_jobs_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 

@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
 
+#include "fdw/jobs/selection.h"
 #include "fdw/scan/fanout.h"
 
 /* One table of a join, while the units are listed. */
@@ -153,7 +154,9 @@ ms_choose_units(const ShardQuery *query, const Writer *writer)
 		member->table = table;
 		member->routing = written->table->routing;
 		member->optional = written->nullable;
-		member->survivors = ms_prune(member->routing, table->varno, table->filters);
+		member->survivors =
+			ms_selected_shards(member->routing, table->varno, query->conditions,
+							   ms_prune(member->routing, table->varno, table->filters));
 		if (table->anchor != 0)
 			find_partners(&listing, member);
 	}

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
+#include "fdw/jobs/selection.h"
 #include "pushdown/write/writer.h"
 
 /* Well within what MySQL's parser and its thread stack can take. */
@@ -407,6 +408,8 @@ write_node(Writer *writer, Expr *expr)
 		case T_OpExpr:
 			return write_operator(writer, (OpExpr *) expr);
 		case T_FuncExpr:
+			if (ms_is_selection(expr))
+				return ms_write_selection(writer, (FuncExpr *) expr);
 			return write_call(writer, expr);
 		case T_BoolExpr:
 			return write_logic(writer, (BoolExpr *) expr);

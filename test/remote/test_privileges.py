@@ -200,5 +200,6 @@ def test_no_function_depends_on_the_callers_search_path(pg):
         " JOIN pg_language l ON l.oid = prolang"
         " WHERE pronamespace = 'mysql_shard'::regnamespace"
         " AND lanname IN ('sql', 'plpgsql') AND prosqlbody IS NULL"
+        " AND prokind <> 'p'"  # with a setting of its own, it could not commit
         " AND 'search_path=pg_catalog, pg_temp' <> ALL (coalesce(proconfig, '{}'))",
     )

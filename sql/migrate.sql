@@ -1,0 +1,99 @@
+\set VERBOSITY terse
+SET datestyle = ISO;
+CALL test.create_accounts();
+CALL test.create_fleet('old', 1);
+CALL test.on_shards('old', $$
+    CREATE TABLE account (id bigint PRIMARY KEY, region int NOT NULL, owner varchar(10),
+        balance decimal(8,2) NOT NULL) $$);
+CREATE FOREIGN TABLE legacy (id bigint NOT NULL, region int NOT NULL, owner varchar(10),
+    balance numeric(8,2)) SERVER old;
+SELECT mysql_shard.add_rules('legacy', 'account');
+INSERT INTO legacy SELECT n * n * n, n % 20, 'owner ' || n, n FROM generate_series(1, 100) n;
+CREATE VIEW differences AS SELECT * FROM mysql_shard.verify('legacy', 'accounts', chunk_rows => 40);
+CREATE VIEW unequal AS
+SELECT 'source' AS side, * FROM (TABLE legacy EXCEPT ALL TABLE accounts) s UNION ALL
+SELECT 'target', * FROM (TABLE accounts EXCEPT ALL TABLE legacy) t ORDER BY id, side;
+
+-- The first run writes every row, and the second none.
+TABLE differences;
+CALL mysql_shard.migrate('legacy', 'accounts', chunk_rows => 40);
+SELECT kind, logical_table, other_table, state, chunks_done, chunks, rows_done, rows_written
+FROM mysql_shard.jobs;
+CALL mysql_shard.migrate('legacy', 'accounts', chunk_rows => 40);
+TABLE differences;
+TABLE unequal;
+
+-- The shards follow what the source has added, changed, moved and deleted.
+INSERT INTO legacy VALUES (-1, 1, NULL, 0), (2000000, 1, '', 0);
+UPDATE legacy SET owner = upper(owner) WHERE id = 8;
+UPDATE legacy SET owner = owner || ' ' WHERE id = 27;
+UPDATE legacy SET region = 19 WHERE id = 64;
+DELETE FROM legacy WHERE id = 1000000;
+TABLE differences;
+CALL mysql_shard.migrate('legacy', 'accounts');
+TABLE unequal;
+
+-- Only ranges with a changed row are looked at.
+UPDATE legacy SET balance = 1000 WHERE id = 8;
+CALL mysql_shard.migrate('legacy', 'accounts', changed => 'balance >= 1000');
+SELECT rows_done FROM mysql_shard.jobs;
+
+-- What others wrote on the shards is overwritten only if they are known not to be in use.
+CALL test.on_shard('bank', 0, $$
+    UPDATE account_0 SET balance = 0 WHERE id = 8;
+    DELETE FROM account_0 WHERE id = 216;
+    INSERT INTO account_0 VALUES (100000, 1, 'stray', 0), (125, 5, 'owner 5', 5) $$);
+TABLE differences;
+CALL mysql_shard.migrate('legacy', 'accounts');
+TABLE unequal;
+CALL mysql_shard.migrate('legacy', 'accounts', cut_over => false);
+TABLE differences;
+
+-- After cut-over the application's inserts, updates and deletes all stand.
+INSERT INTO accounts VALUES (2, 1, 'new', 0), (3, 1, 'new', 0);
+UPDATE accounts SET owner = 'new' WHERE id IN (8, 27);
+DELETE FROM accounts WHERE id IN (64, 125);
+INSERT INTO legacy VALUES (3, 1, 'late', 0), (4, 1, 'late', 0);
+UPDATE legacy SET owner = 'late' WHERE id IN (8, 64, 216);
+DELETE FROM legacy WHERE id IN (27, 343);
+CALL mysql_shard.migrate('legacy', 'accounts', cut_over => true);
+CALL mysql_shard.migrate('legacy', 'accounts');
+SELECT * FROM accounts WHERE id BETWEEN 2 AND 343 ORDER BY id;
+CALL mysql_shard.migrate('legacy', 'accounts', cut_over => false);
+
+-- A local source, with a text key and other types than the target's; days that differ.
+CREATE TABLE visits ("Page" text, at timestamptz, share numeric, agent jsonb);
+INSERT INTO visits
+SELECT page || n, timestamptz '2026-03-01 12:00' + n * interval '1 day', n / 3.0,
+       jsonb_build_object('n', n)
+FROM generate_series(1, 5) n, unnest('{a, A, é, "'' "}'::text[]) page;
+CREATE FOREIGN TABLE hits (at timestamptz, "Page" varchar(9), agent jsonb, share numeric(4,2))
+SERVER bank OPTIONS (db_key 'Page', db_algorithm 'crc32', db_count '2');
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)
+VALUES ('hits', 0, 'hit'), ('hits', 1, 'hit');
+SELECT count(*) FROM mysql_shard.create_shards('hits');
+CALL mysql_shard.migrate('visits', 'hits');
+CALL mysql_shard.migrate('visits', 'hits', key => ' PAGE ', chunk_rows => 7);
+UPDATE visits SET share = 9 WHERE "Page" IN ('a2', 'A2', 'é4');
+SELECT * FROM mysql_shard.verify('visits', 'hits', by_day => 'AT', key => 'page');
+CALL test.on_shards('bank', 'ALTER TABLE hit ADD PRIMARY KEY (Page)');
+CALL mysql_shard.migrate('visits', 'hits');
+SELECT * FROM mysql_shard.verify('visits', 'hits');
+
+-- A row that does not fit stops the job, which goes on once that is mended.
+INSERT INTO visits VALUES ('much too long');
+CALL mysql_shard.migrate('visits', 'hits', key => 'page');
+SELECT state, last_error FROM mysql_shard.jobs WHERE logical_table = 'hits'::regclass;
+UPDATE visits SET "Page" = 'short' WHERE at IS NULL;
+CALL mysql_shard.migrate('visits', 'hits', key => 'page');
+
+CALL mysql_shard.migrate('visits', 'accounts');
+CALL mysql_shard.migrate('accounts', 'accounts');
+CALL mysql_shard.migrate('hits', 'visits');
+CALL mysql_shard.migrate('legacy', 'accounts', chunk_rows => 0);
+CALL mysql_shard.migrate('legacy', 'accounts', changed => 'true) OR (true');
+BEGIN;
+CALL mysql_shard.migrate('legacy', 'accounts');
+ROLLBACK;
+DROP TABLE visits;
+SELECT other_table FROM mysql_shard.jobs;
