@@ -24,7 +24,7 @@ static const size_t expression_fields[] = {
 	offsetof(ShardQuery, key_tests),  offsetof(ShardQuery, outputs),
 	offsetof(ShardQuery, group_keys), offsetof(ShardQuery, buckets),
 	offsetof(ShardQuery, having),	  offsetof(ShardQuery, limit),
-	offsetof(ShardQuery, offset),
+	offsetof(ShardQuery, offset),	  offsetof(ShardQuery, sieves),
 };
 
 #define EXPRESSION_FIELD(query, i)                                                     \

@@ -51,6 +51,7 @@ typedef struct ShardQuery
 	List *tables; /* QueryTables */
 	Node *from;	  /* a RangeTblRef, or a JoinExpr whose quals are a List */
 	List *conditions;
+	List *sieves; /* implied by the filters that stay local; see write/sieve.c */
 
 	/* Further conditions, key = ANY (NULL), whose arrays merge/collect.c supplies. */
 	List *key_tests;

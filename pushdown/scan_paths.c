@@ -168,6 +168,43 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 	ms_session_close(session);
 }
 
+/* As much of a local filter as the shards can sieve by, or NULL. */
+static Expr *
+sieve_of(const ShardQuery *query, Expr *filter)
+{
+	List *parts = NIL;
+
+	check_stack_depth();
+	if (!is_andclause(filter) && !is_orclause(filter))
+		return ms_refusal(query, USE_SIEVE, filter) == NULL ? filter : NULL;
+
+	foreach_ptr(Expr, argument, ((BoolExpr *) filter)->args)
+	{
+		Expr *part = sieve_of(query, argument);
+
+		if (part != NULL)
+			parts = lappend(parts, part);
+		else if (is_orclause(filter))
+			return NULL;
+	}
+	if (parts == NIL)
+		return NULL;
+	return is_orclause(filter) ? make_orclause(parts) : make_ands_explicit(parts);
+}
+
+static void
+keep_local(ShardRel *rel, RestrictInfo *restriction, const char *reason)
+{
+	Expr *sieve = sieve_of(rel->query, restriction->clause);
+
+	ms_note(rel, "filter", reason);
+	rel->local_conditions = lappend(rel->local_conditions, restriction);
+
+	/* Its parts have passed, but together they may be nested too deep. */
+	if (sieve != NULL && ms_refusal(rel->query, USE_SIEVE, sieve) == NULL)
+		rel->query->sieves = lappend(rel->query->sieves, sieve);
+}
+
 void
 ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 {
@@ -213,9 +250,7 @@ ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 			query->conditions = lappend(query->conditions, restriction->clause);
 		else
 		{
-			ms_note(shard_rel, "filter", refusal);
-			shard_rel->local_conditions =
-				lappend(shard_rel->local_conditions, restriction);
+			keep_local(shard_rel, restriction, refusal);
 			needed = lappend(needed, restriction->clause);
 		}
 	}

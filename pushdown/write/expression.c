@@ -471,7 +471,7 @@ write_in_context(Writer *writer, Expr *expr, bool filtering)
 		return ms_fragment(CLASS_OTHER, "NULL");
 
 	/* The executor's trees are a little deeper: see ranges.c. */
-	if (writer->planning && writer->depth == MAX_DEPTH)
+	if (writer->planning && writer->depth >= MAX_DEPTH)
 		return ms_refuse(writer, "an expression is nested over %d deep", MAX_DEPTH);
 
 	writer->depth++;

@@ -122,6 +122,9 @@ try_usage(Writer *writer, Usage usage, Expr *expr)
 		case USE_FILTER:
 			ms_write_filter(writer, list_make1(expr));
 			break;
+		case USE_SIEVE:
+			ms_write_sieve(writer, expr);
+			break;
 		case USE_GROUP_KEY:
 			check_group_key(writer, expr);
 			break;
@@ -150,7 +153,8 @@ ms_refusal(const ShardQuery *query, Usage usage, Expr *expr)
 	do
 		try_usage(&writer, usage, expr);
 	while (writer.refusal == NULL && ++writer.variant < writer.nvariants);
-	if (writer.may_raise && query->speculative && usage != USE_FILTER)
+	if (writer.may_raise &&
+		(usage == USE_SIEVE || (query->speculative && usage != USE_FILTER)))
 		ms_refuse(&writer, "an expression might fail on a row that the query drops");
 	return writer.refusal;
 }
@@ -177,6 +181,22 @@ add_filter(Writer *writer, List *items, List *conditions)
 {
 	return conditions == NIL ? items :
 							   add_item(items, ms_write_filter(writer, conditions));
+}
+
+/* A shard whose types rule a sieve out does without it. */
+static List *
+add_sieves(Writer *writer, List *items, List *sieves)
+{
+	foreach_ptr(Expr, sieve, sieves)
+	{
+		const char *refusal = writer->refusal;
+		const char *sql = ms_write_sieve(writer, sieve);
+
+		if (writer->refusal == NULL)
+			items = add_item(items, sql);
+		writer->refusal = refusal;
+	}
+	return items;
 }
 
 /* A semi or anti join becomes a filter, which is added to *filters. */
@@ -398,6 +418,7 @@ write_select(Writer *writer, const ShardQuery *query, Part part,
 		present = lappend(present, unconstify(Var *, first_key->var));
 	validity = require_values(writer, present);
 	filters = list_concat(add_filter(writer, NIL, query->conditions), validity);
+	filters = add_sieves(writer, filters, query->sieves);
 	if (part == PART_VALUES && first_key->valid == NULL)
 		filters = add_item(filters, psprintf("%s IS NOT NULL", first_key->column));
 	if (part == PART_NULLS)

@@ -26,6 +26,7 @@ typedef struct Select
 typedef enum Usage
 {
 	USE_FILTER,
+	USE_SIEVE,
 	USE_OUTPUT,
 	USE_GROUP_KEY,
 	USE_BUCKET,

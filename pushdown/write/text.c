@@ -300,13 +300,40 @@ prefix_test(const Fragment *operand, const char *prefix, const char *prefix_patt
 	return NULL;
 }
 
+/* The pattern for LIKE ... ESCAPE '!', or NULL if it ends with its own escape. */
+const char *
+ms_like_literal(const char *pattern)
+{
+	StringInfoData prefix;
+	int prefix_length;
+
+	initStringInfo(&prefix);
+	pattern = translate_pattern(pattern, &prefix, &prefix_length);
+	return pattern != NULL ? text_literal(pattern) : NULL;
+}
+
+/* "test AND ", to let an index serve a valid pattern; or empty. */
+const char *
+ms_like_narrowing(Writer *writer, const Fragment *operand, const char *pattern)
+{
+	const char *test;
+	StringInfoData prefix;
+	int prefix_length;
+
+	initStringInfo(&prefix);
+	pattern = translate_pattern(pattern, &prefix, &prefix_length);
+	test = prefix_test(operand, prefix.data, pnstrdup(pattern, prefix_length));
+	ms_note_bound(writer, operand, CMP_EQ, NULL);
+	return test != NULL ? psprintf("%s AND ", test) : "";
+}
+
 /* The rewrite's text is "NOT " or empty. */
 static Fragment *
 write_like(Writer *writer, const Call *call)
 {
 	const Fragment *operand = call->arg[0];
 	const char *subject = ms_sql(writer, operand);
-	const char *narrowing = NULL;
+	const char *narrowing = "";
 	const char *pattern = "?";
 
 	if (!counts_characters(writer) ||
@@ -316,25 +343,17 @@ write_like(Writer *writer, const Call *call)
 
 	if (!call->arg[1]->deferred)
 	{
-		StringInfoData prefix;
-		int prefix_length;
+		const char *given = TextDatumGetCString(call->arg[1]->constant->constvalue);
 
-		initStringInfo(&prefix);
-		pattern =
-			translate_pattern(TextDatumGetCString(call->arg[1]->constant->constvalue),
-							  &prefix, &prefix_length);
+		pattern = ms_like_literal(given);
 		if (pattern == NULL && writer->planning)
 			return ms_refuse(writer, "a LIKE pattern ends with its escape character");
 		if (pattern == NULL)
 			ereport(ERROR, (errcode(ERRCODE_INVALID_ESCAPE_SEQUENCE),
 							errmsg("LIKE pattern must not end with escape character")));
 		if (operand->class == CLASS_TEXT)
-			narrowing =
-				prefix_test(operand, prefix.data, pnstrdup(pattern, prefix_length));
-		pattern = text_literal(pattern);
+			narrowing = ms_like_narrowing(writer, operand, given);
 	}
-
-	ms_note_bound(writer, call->arg[0], CMP_EQ, NULL);
 
 	/* LIKE sees the padding of char(n). */
 	if (operand->class == CLASS_PADDED)
@@ -347,9 +366,8 @@ write_like(Writer *writer, const Call *call)
 	}
 
 	return ms_fragment(CLASS_BOOL,
-					   psprintf("(%s(%s%s%s LIKE %s ESCAPE '!'))", call->rewrite->text,
-								narrowing != NULL ? narrowing : "",
-								narrowing != NULL ? " AND " : "", subject, pattern));
+					   psprintf("(%s(%s%s LIKE %s ESCAPE '!'))", call->rewrite->text,
+								narrowing, subject, pattern));
 }
 
 /* A function whose result, if text, is no longer than its arguments together. */
@@ -424,6 +442,8 @@ const Rewrite ms_text_rewrites[] = {
 	{"rtrim", "t", write_string_function, "RTRIM($1)"},
 	{"starts_with", "tt", write_string_function,
 	 "(CAST(LEFT($1, CHAR_LENGTH($2)) AS BINARY) = CAST($2 AS BINARY))"},
+	{"strpos", "tt", write_string_function, "LOCATE($2, $1)"},
+	{"position", "tt", write_string_function, "LOCATE($2, $1)"},
 	{"left", "ti", write_slice, "LEFT($1, $2)"},
 	{"right", "ti", write_slice, "RIGHT($1, $2)"},
 	{"substr", "ti", write_slice, "SUBSTRING($1, $2)"},

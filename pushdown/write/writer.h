@@ -217,6 +217,12 @@ extern bool ms_check_collation(Writer *writer, Oid collation, bool ordered);
 extern const char *ms_text_bytes(Writer *writer, const Fragment *fragment);
 extern List *ms_text_spellings(const Fragment *operand, List *literals);
 extern bool ms_text_columns_match(const Fragment *left, const Fragment *right);
+extern const char *ms_like_literal(const char *pattern);
+extern const char *ms_like_narrowing(Writer *writer, const Fragment *operand,
+									 const char *pattern);
+
+/* sieve.c */
+extern const char *ms_write_sieve(Writer *writer, Expr *expr);
 
 /* datetime.c */
 extern const Rewrite ms_datetime_rewrites[];

@@ -159,6 +159,9 @@ TEMPLATES = {
     "bool": [
         *["({$text} {not}LIKE '{pattern}')"] * 3,
         *["({text} {not}LIKE '{pattern}')", "({text} {not}ILIKE '{pattern}')"],
+        *["(lower({$text}) = {=text})", "(upper({$text}) LIKE '{pattern}')"],
+        *["({$text} ILIKE ANY (ARRAY['{pattern}', '{pattern}']))"],
+        *["({jsonb} ->> 'a' IN ({=text}, 'x', '1'))", "(strpos({text}, {=text}) > 1)"],
         *["({text} LIKE 'a!%%' ESCAPE '!')", "starts_with({text}, {=text})"],
         *["({text} ~ '^a.?$')", "({bool} IS {truth})", "({jsonb} ? 'a')"],
         *[
