@@ -184,7 +184,7 @@ refuse_search(PlannerInfo *root, const ShardQuery *query)
 	foreach_ptr(SortKey, key, query->order)
 	{
 		const char *refusal = ms_refusal(
-			query, USE_FILTER,
+			query, USE_CUT,
 			compare_key(list_nth(query->outputs, key->output), true, false, NULL));
 
 		if (refusal != NULL)

@@ -172,3 +172,7 @@ CREATE SEQUENCE counter;
 SELECT id, nextval('counter') FROM post ORDER BY id OFFSET 5000 LIMIT 1;
 SELECT plan($$SELECT nextval('counter') FROM post ORDER BY id OFFSET 5000 LIMIT 1$$);
 SELECT id FROM post WHERE md5(id::text) <> to_char(id, '9') ORDER BY id OFFSET 5000 LIMIT 1;
+
+-- A key that depends on the time zone would make statements of many megabytes.
+SELECT line FROM plan($$SELECT id FROM post ORDER BY written::timestamptz OFFSET 5000 LIMIT 1$$) line
+WHERE line !~ 'Remote SQL';

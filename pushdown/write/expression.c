@@ -451,8 +451,8 @@ write_node(Writer *writer, Expr *expr)
 }
 
 /* How long the executor's SQL can be, given the planner's. */
-static size_t
-written_length(const char *sql)
+size_t
+ms_written_length(const char *sql)
 {
 	size_t length = 0;
 
@@ -481,7 +481,7 @@ write_in_context(Writer *writer, Expr *expr, bool filtering)
 	writer->depth--;
 
 	if (writer->planning && fragment->sql != NULL && fragment->constant == NULL &&
-		!IsA(expr, BoolExpr) && written_length(fragment->sql) > MAX_CALL_LENGTH)
+		!IsA(expr, BoolExpr) && ms_written_length(fragment->sql) > MAX_CALL_LENGTH)
 		return ms_refuse(writer, "an expression is too long");
 	return fragment;
 }

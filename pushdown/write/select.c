@@ -11,6 +11,9 @@
 /* A temporary table of this many groups stays in memory. */
 #define FEW_GROUPS 20000
 
+/* A search repeats each key a dozen times, and MySQL plans megabytes for minutes. */
+#define MAX_CUT_LENGTH 16384
+
 /*
  * PostgreSQL and MySQL put NULLs at opposite ends, and an index cannot serve
  * ORDER BY x IS NULL, x.  So rows with and without a first key are asked for
@@ -121,6 +124,11 @@ try_usage(Writer *writer, Usage usage, Expr *expr)
 	{
 		case USE_FILTER:
 			ms_write_filter(writer, list_make1(expr));
+			break;
+		case USE_CUT:
+			if (ms_written_length(ms_write_filter(writer, list_make1(expr))) >
+				MAX_CUT_LENGTH)
+				ms_refuse(writer, "a sort key is too long to search by");
 			break;
 		case USE_SIEVE:
 			ms_write_sieve(writer, expr);

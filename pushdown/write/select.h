@@ -30,7 +30,8 @@ typedef enum Usage
 	USE_OUTPUT,
 	USE_GROUP_KEY,
 	USE_BUCKET,
-	USE_ORDER
+	USE_ORDER,
+	USE_CUT /* a comparison with a sort key, by which a deep page is found */
 } Usage;
 
 /* NULL if the shards can do that with the expression; otherwise why not. */

@@ -132,6 +132,7 @@ extern ValueClass ms_value_class(Oid type);
 extern Fragment *ms_write(Writer *writer, Expr *expr);
 extern Fragment *ms_write_operand(Writer *writer, Expr *expr);
 extern const char *ms_write_filter(Writer *writer, List *conditions);
+extern size_t ms_written_length(const char *sql);
 extern const char *ms_builtin_call(Expr *expr, List **args);
 extern Fragment *ms_refuse(Writer *writer, const char *format, ...)
 	pg_attribute_printf(2, 3);
