@@ -27,6 +27,12 @@
 
 #define ID_DIGITS 16
 
+/*
+ * A decision outlives its branches by this long, as a MySQL server that crashes
+ * may forget its last commits, and have those branches prepared again.
+ */
+#define DECISION_GRACE_MS (60 * 1000)
+
 int64
 ms_new_transaction_id(void)
 {
@@ -50,6 +56,13 @@ ms_xid_sql(int64 transaction_id, int branch)
 {
 	return psprintf("'%s%016llx','-%d',%d", xid_prefix(),
 					(unsigned long long) transaction_id, branch, XA_FORMAT);
+}
+
+char *
+ms_owner_lock_sql(int64 transaction_id, int branch)
+{
+	return psprintf("'mysql_shard_fdw-%016llx-%d'", (unsigned long long) transaction_id,
+					branch);
 }
 
 /* The columns are the format, the lengths of the two parts, and the parts joined. */
@@ -128,18 +141,31 @@ lock_tag(int64 transaction_id)
 	return tag;
 }
 
+static void
+insert_decision(int64 transaction_id, TimestampTz keep_until)
+{
+	Relation table = table_open(ms_catalog_relid("xa_decision"), RowExclusiveLock);
+	Datum values[] = {Int64GetDatum(transaction_id), TimestampTzGetDatum(keep_until)};
+	bool nulls[] = {false, false};
+
+	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), values, nulls));
+	table_close(table, NoLock);
+}
+
+void
+ms_keep_decision(int64 transaction_id)
+{
+	insert_decision(transaction_id, DT_NOEND);
+}
+
 void
 ms_record_decision(int64 transaction_id)
 {
 	LOCKTAG tag = lock_tag(transaction_id);
-	Relation table = table_open(ms_catalog_relid("xa_decision"), RowExclusiveLock);
-	Datum values[] = {Int64GetDatum(transaction_id),
-					  TimestampTzGetDatum(GetCurrentTimestamp())};
-	bool nulls[] = {false, false};
 
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
-	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), values, nulls));
-	table_close(table, NoLock);
+	insert_decision(transaction_id, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+																DECISION_GRACE_MS));
 
 	/* Whatever synchronous_commit says, no shard may commit ahead of the decision. */
 	ForceSyncCommit();
@@ -169,8 +195,8 @@ ms_is_decided(Snapshot so_far, int64 transaction_id)
 
 	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ,
 				Int64GetDatum(transaction_id));
-	scan = systable_beginscan(table, ms_catalog_relid("xa_decision_pkey"), true, so_far,
-							  1, &key);
+	scan = systable_beginscan(table, ms_catalog_relid("xa_decision_index"), true,
+							  so_far, 1, &key);
 	found = systable_getnext(scan) != NULL;
 	systable_endscan(scan);
 	table_close(table, AccessShareLock);

@@ -32,6 +32,12 @@ extern int64 ms_new_transaction_id(void);
 /* A branch's name, as XA statements take it. */
 extern char *ms_xid_sql(int64 transaction_id, int branch);
 
+/*
+ * The name of a MySQL lock that a branch's connection holds while it is prepared.
+ * It keeps off the resolver of a copy of this cluster, which cannot see our lock.
+ */
+extern char *ms_owner_lock_sql(int64 transaction_id, int branch);
+
 /* Reads a row of XA RECOVER; false unless the branch is this database's. */
 extern bool ms_parse_xid(char **values, int64 *transaction_id, int *branch);
 
@@ -42,6 +48,9 @@ extern List *ms_read_participants(void);
 /* Takes the lock, and adds the row that the transaction's commit will publish. */
 extern void ms_record_decision(int64 transaction_id);
 extern void ms_unlock_transaction(int64 transaction_id);
+
+/* For good: a branch that was once in doubt may be back after its server restarts. */
+extern void ms_keep_decision(int64 transaction_id);
 
 extern Outcome ms_outcome(int64 transaction_id);
 

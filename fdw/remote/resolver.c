@@ -2,9 +2,9 @@
  * resolver.c
  *		Finds prepared branches whose transaction has ended, and finishes them.
  *
- * Any number of resolvers may work at once.  MySQL refuses to finish a branch
- * whose own connection is still open, and gives the same error as for one that
- * is finished; so only a branch's absence from a new list counts as success.
+ * Any number of resolvers may work at once.  A branch is left alone while its
+ * own connection is open; MariaDB then gives the same error as for one that is
+ * finished.  So only a branch's absence from a new list counts as success.
  */
 #include "postgres.h"
 
@@ -24,10 +24,11 @@
 #include "routing/catalog.h"
 
 /*
- * A decision outlives its branches by this long, as a MySQL server that crashes
- * may forget its last commits, and have those branches prepared again.
+ * MariaDB offers a closing connection's branch to others just before InnoDB lets
+ * go of it.  An XA COMMIT in between reports success, but leaves the branch
+ * prepared, and unlisted until the next restart.
  */
-#define DECISION_GRACE_MS (60 * 1000)
+#define HANDOVER_MS 250
 
 #define LONGEST_WAIT (60 * SECOND)
 
@@ -39,6 +40,7 @@ typedef struct Orphan
 	int64 transaction_id;
 	int branch;
 	Outcome outcome;
+	bool abandoned; /* by its transaction, and by its connection */
 } Orphan;
 
 /* A MySQL server that may have branches of ours. */
@@ -110,10 +112,10 @@ find_sites(void)
 }
 
 static void
-ask(Site *site, char *sql, RowReader read_row)
+ask(Site *site, List *statements, RowReader read_row)
 {
 	site->connection = ms_host_acquire_helper(site->host);
-	ms_start_errand(site->connection, list_make1(sql), read_row);
+	ms_start_errand(site->connection, statements, read_row);
 }
 
 static void
@@ -146,7 +148,7 @@ await_answers(List *sites)
 static void
 note_branch(Connection *connection, char **values)
 {
-	Orphan found;
+	Orphan found = {0};
 
 	foreach_ptr(Site, site, sites_being_asked)
 	{
@@ -169,7 +171,7 @@ list_orphans(List *sites)
 		site->orphans = NIL;
 		site->problem = site->host ? NULL : "the user mapping was dropped";
 		if (site->host)
-			ask(site, "XA RECOVER", note_branch);
+			ask(site, list_make1("XA RECOVER"), note_branch);
 	}
 	await_answers(sites);
 
@@ -187,22 +189,46 @@ list_orphans(List *sites)
 	return count;
 }
 
+/* A site that cannot be reached is asked nothing more until it is listed again. */
 static bool
+succeeds(Site *site, char *sql)
+{
+	const Failure *failure;
+
+	if (site->problem != NULL)
+		return false;
+	ask(site, list_make1(sql), NULL);
+	await_answers(list_make1(site));
+	failure = &site->connection->errand_failure;
+	site->connection = NULL;
+	if (failure->kind != FAILURE_NONE && failure->kind != FAILURE_STATEMENT)
+		site->problem = ms_failure_cause(failure);
+	return failure->kind == FAILURE_NONE;
+}
+
+static bool
+is_abandoned(Site *site, const Orphan *orphan)
+{
+	char *fail_if_owned = psprintf(
+		"SELECT (SELECT 1 UNION ALL SELECT 2 FROM DUAL WHERE NOT IS_FREE_LOCK(%s))",
+		ms_owner_lock_sql(orphan->transaction_id, orphan->branch));
+
+	return orphan->outcome != OUTCOME_RUNNING && succeeds(site, fail_if_owned);
+}
+
+static void
 finish_orphan(Site *site, const Orphan *orphan)
 {
 	char *sql =
 		psprintf("XA %s %s", orphan->outcome == OUTCOME_COMMIT ? "COMMIT" : "ROLLBACK",
 				 ms_xid_sql(orphan->transaction_id, orphan->branch));
-	FailureKind failure;
 
-	ask(site, sql, NULL);
-	await_answers(list_make1(site));
-	failure = site->connection->errand_failure.kind;
-	site->connection = NULL;
-	if (failure == FAILURE_NONE)
-		ereport(LOG, errmsg("finished a transaction that was in doubt on %s:%d: %s",
-							site->db->host, site->db->port, sql));
-	return failure == FAILURE_NONE || failure == FAILURE_STATEMENT;
+	if (!succeeds(site, sql))
+		return;
+	if (orphan->outcome == OUTCOME_COMMIT)
+		ms_keep_decision(orphan->transaction_id);
+	ereport(LOG, errmsg("finished a transaction that was in doubt on %s:%d: %s",
+						site->db->host, site->db->port, sql));
 }
 
 /* Returns how many orphans are left, and leaves those in the sites. */
@@ -214,9 +240,15 @@ resolve(List *sites)
 	foreach_ptr(Site, site, sites)
 	{
 		foreach_ptr(Orphan, orphan, site->orphans)
+			orphan->abandoned = is_abandoned(site, orphan);
+	}
+	(void) DirectFunctionCall1(pg_sleep, Float8GetDatum(HANDOVER_MS / 1000.0));
+	foreach_ptr(Site, site, sites)
+	{
+		foreach_ptr(Orphan, orphan, site->orphans)
 		{
-			if (orphan->outcome != OUTCOME_RUNNING && !finish_orphan(site, orphan))
-				break;
+			if (orphan->abandoned)
+				finish_orphan(site, orphan);
 		}
 	}
 	return list_orphans(sites);
@@ -245,8 +277,7 @@ ms_resolver_pass(bool report)
 								site->db->host, site->db->port, site->problem));
 	}
 	if (may_forget)
-		ms_forget_decisions(decisions,
-							TimestampTzPlusMilliseconds(started, -DECISION_GRACE_MS));
+		ms_forget_decisions(decisions, started);
 	UnregisterSnapshot(decisions);
 	return settled;
 }

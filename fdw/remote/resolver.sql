@@ -2,9 +2,11 @@
 
 -- The transactions that have committed, while a shard may still need to know.
 CREATE TABLE mysql_shard.xa_decision (
-    transaction_id bigint PRIMARY KEY,
-    decided_at timestamptz NOT NULL
+    transaction_id bigint NOT NULL,
+    keep_until timestamptz NOT NULL
 );
+CREATE INDEX xa_decision_index ON mysql_shard.xa_decision (transaction_id);
+ALTER TABLE mysql_shard.xa_decision REPLICA IDENTITY FULL;
 
 -- Where branches have ever been prepared, and with whose user mapping.
 CREATE TABLE mysql_shard.xa_participant (

@@ -38,6 +38,7 @@ typedef struct Branch
 	BranchState state;
 	ShardDb db; /* the first that it served, for messages */
 	Oid userid;
+	int number;
 	char *xid;
 	int level;		  /* the subtransaction that all its work belongs to */
 	List *savepoints; /* the nesting level that each one stands for */
@@ -67,7 +68,8 @@ open_branch(RemoteSession *session, const ShardDb *db, Takeover *takeover)
 	branch->db = (ShardDb){
 		.server = db->server, .db_index = db->db_index, .dbname = pstrdup(db->dbname)};
 	branch->userid = session->userid;
-	branch->xid = ms_xid_sql(transaction_id, ++branches_opened);
+	branch->number = ++branches_opened;
+	branch->xid = ms_xid_sql(transaction_id, branch->number);
 	branch->level = GetCurrentTransactionNestLevel();
 	branches = lappend(branches, branch);
 	takeover->owner = branch;
@@ -289,8 +291,11 @@ prepare_all(List *changed)
 
 	foreach_ptr(Branch, branch, changed)
 	{
-		List *statements = list_make2(psprintf("XA END %s", branch->xid),
-									  psprintf("XA PREPARE %s", branch->xid));
+		List *statements =
+			list_make3(psprintf("XA END %s", branch->xid),
+					   psprintf("DO GET_LOCK(%s, 0)",
+								ms_owner_lock_sql(transaction_id, branch->number)),
+					   psprintf("XA PREPARE %s", branch->xid));
 
 		/* Prepare nothing that the resolver could not find. */
 		if (!branch->takeover->connection->host->may_recover)
@@ -348,9 +353,12 @@ finish_prepared(List *prepared, bool committed)
 	bool in_doubt = false;
 
 	foreach_ptr(Branch, branch, prepared)
-		start_errand(branch,
-					 list_make1(psprintf("XA %s %s", committed ? "COMMIT" : "ROLLBACK",
-										 branch->xid)));
+		start_errand(
+			branch,
+			list_make2(
+				psprintf("XA %s %s", committed ? "COMMIT" : "ROLLBACK", branch->xid),
+				psprintf("DO RELEASE_LOCK(%s)",
+						 ms_owner_lock_sql(transaction_id, branch->number))));
 	finish_errands(prepared);
 
 	foreach_ptr(Branch, branch, prepared)

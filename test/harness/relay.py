@@ -18,6 +18,8 @@ class Relay:
       delay       seconds added to each round trip
       fragment    if set, replies go in random pieces of at most this many bytes
       cut_after   if set, the connection that takes bytes_down to this is closed
+      watch       if set, is called with a request before it is passed on (False)
+                  and before its reply is (True); by raising OSError it drops that
 
     round_trips counts the replies that followed a request, on all connections.
     """
@@ -26,6 +28,7 @@ class Relay:
         self.delay = delay
         self.fragment: int | None = None
         self.cut_after: int | None = None
+        self.watch: Callable[[bytes, bool], None] | None = None
         self.port = free_port()
         self.reset()
         self._target = (HOST, target_port)
@@ -81,6 +84,7 @@ class _Link:
         self.server = server
         self.random = random.Random(seed)
         self.asked = False
+        self.request = b""
         # Bounded, so that a slow reader still holds the server back.
         self.replies: Queue[tuple[float, bytes]] = Queue(64)
 
@@ -109,6 +113,9 @@ class _Link:
                 with self.relay._lock:
                     self.relay.bytes_up += len(data)
                     self.asked = True
+                self.request = data
+                if watch := self.relay.watch:
+                    watch(data, False)
                 self.server.sendall(data)
         self.cut()
 
@@ -118,6 +125,8 @@ class _Link:
                 with self.relay._lock:
                     self.relay.round_trips += self.asked
                     self.asked = False
+                if watch := self.relay.watch:
+                    watch(self.request, True)
                 self.replies.put((time.monotonic() + self.relay.delay, data))
         self.replies.put((0, b""))
 
