@@ -62,6 +62,36 @@ SELECT id, (SELECT count(*) FROM accounts WHERE accounts.id = new.id) FROM new;
 FETCH before;
 ROLLBACK;
 
+-- Where MySQL cannot hide such writes, the statement is refused.
+WITH old AS (DELETE FROM accounts WHERE id > 20)
+INSERT INTO accounts VALUES (21, 1, NULL, 0);
+BEGIN;
+INSERT INTO accounts VALUES (21, 1, NULL, 0);
+SELECT test.outcome($$WITH new AS (INSERT INTO accounts VALUES (23, 1, NULL, 0) RETURNING id)
+                      SELECT (SELECT count(*) FROM accounts WHERE id = new.id) FROM new$$);
+DECLARE begun CURSOR FOR SELECT id FROM accounts WHERE id IN (9, 21) ORDER BY id;
+DECLARE unread CURSOR FOR TABLE ids;
+FETCH begun;
+DELETE FROM accounts WHERE id = 21;
+FETCH begun;
+FETCH unread;
+ROLLBACK;
+
+-- A volatile function sees the statement's earlier rows, and a stable one none.
+CREATE FUNCTION top() RETURNS bigint LANGUAGE plpgsql
+AS 'BEGIN RETURN (SELECT max(id) FROM accounts); END';
+BEGIN;
+INSERT INTO accounts SELECT top() + 1, 1, NULL, 0 FROM generate_series(1, 3);
+ALTER FOREIGN TABLE accounts ALTER id SET DEFAULT top() + 1;
+COPY accounts (region) FROM STDIN;
+1
+1
+\.
+TABLE ids;
+ALTER FUNCTION top STABLE;
+INSERT INTO accounts SELECT top() + n, 1, NULL, 0 FROM generate_series(1, 3) n RETURNING id;
+ROLLBACK;
+
 -- READ COMMITTED goes on seeing others' commits; REPEATABLE READ keeps its snapshot.
 BEGIN;
 INSERT INTO accounts VALUES (20, 1, NULL, 0);

@@ -3,12 +3,16 @@
  *		The callbacks for statements that change a table a row at a time.
  *
  * Changes are held back and sent in bulk, unless something could tell: a row
- * trigger, RETURNING or a view's check option.  That is the same for INSERT,
- * COPY, UPDATE and DELETE in every version, which core's own batching is not.
+ * trigger, RETURNING, a view's check option or a user's volatile function.  That
+ * is the same for INSERT, COPY, UPDATE and DELETE in every version, which core's
+ * own batching is not.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
@@ -18,9 +22,11 @@
 #include "optimizer/appendinfo.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "fdw/compat.h"
 #include "fdw/modify/lock.h"
@@ -28,11 +34,14 @@
 #include "fdw/setup/live.h"
 #include "routing/scheme.h"
 
-typedef struct Mentions
+/* What a statement has that may read the table that it writes. */
+typedef struct Onlookers
 {
 	Oid relid;
-	int count;
-} Mentions;
+	int mentions;
+	bool stable_function;	/* which must see none of the changes */
+	bool volatile_function; /* which must see all that were made so far */
+} Onlookers;
 
 static ExecProcNodeMtd core_modify_table;
 
@@ -95,10 +104,33 @@ add_row_identity(PlannerInfo *root, Index varno, RangeTblEntry *entry, Relation 
 			varno, OLD_ROW);
 }
 
+/* Functions in C, such as next_id() and random(), are trusted to run no query. */
 static bool
-count_mentions(Node *node, void *context)
+note_function(Oid function, void *context)
 {
-	Mentions *mentions = context;
+	Onlookers *onlookers = context;
+	HeapTuple row;
+	Form_pg_proc form;
+
+	if (function < FirstNormalObjectId)
+		return false;
+	row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	form = (Form_pg_proc) GETSTRUCT(row);
+	if (form->prolang != ClanguageId && form->prolang != INTERNALlanguageId)
+	{
+		onlookers->stable_function |= form->provolatile == PROVOLATILE_STABLE;
+		onlookers->volatile_function |= form->provolatile == PROVOLATILE_VOLATILE;
+	}
+	ReleaseSysCache(row);
+	return false;
+}
+
+static bool
+find_onlookers(Node *node, void *context)
+{
+	Onlookers *onlookers = context;
 
 	if (node == NULL)
 		return false;
@@ -106,42 +138,51 @@ count_mentions(Node *node, void *context)
 	{
 		const RangeTblEntry *entry = (RangeTblEntry *) node;
 
-		mentions->count +=
-			entry->rtekind == RTE_RELATION && entry->relid == mentions->relid;
+		onlookers->mentions +=
+			entry->rtekind == RTE_RELATION && entry->relid == onlookers->relid;
 		return false;
 	}
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, count_mentions, context,
+		return query_tree_walker((Query *) node, find_onlookers, context,
 								 QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, count_mentions, context);
+	(void) check_functions_in_node(node, note_function, context);
+	return expression_tree_walker(node, find_onlookers, context);
 }
 
-/* Might a scan of the table begin after some of its rows have been written? */
-static bool
-reads_table_again(PlannerInfo *root, const ModifyTable *plan, Oid relid)
-{
-	const Plan *source = outerPlan(plan);
-	Mentions mentions = {relid};
-
-	if (plan->operation != CMD_INSERT && !IsA(source, ForeignScan))
-		return true;
-	(void) count_mentions((Node *) root->parse, &mentions);
-	foreach_ptr(PlannerInfo, subroot, root->glob->subroots)
-	{
-		if (subroot != NULL)
-			(void) count_mentions((Node *) subroot->parse, &mentions);
-	}
-	return mentions.count > 1;
-}
-
-/* A statement must not see its own changes; see run_modify_table(). */
+/* Returns whether each row must be written before the next is made. */
 static List *
 plan_modify(PlannerInfo *root, ModifyTable *plan, Index varno, int subplan)
 {
-	if (!IsA(outerPlan(plan), Material) &&
-		reads_table_again(root, plan, planner_rt_fetch(varno, root)->relid))
-		outerPlan(plan) = materialize_finished_plan(outerPlan(plan));
-	return NIL;
+	Onlookers onlookers = {planner_rt_fetch(varno, root)->relid};
+	Plan *source = outerPlan(plan);
+
+	(void) find_onlookers((Node *) root->parse, &onlookers);
+	foreach_ptr(PlannerInfo, subroot, root->glob->subroots)
+	{
+		if (subroot != NULL)
+			(void) find_onlookers((Node *) subroot->parse, &onlookers);
+	}
+
+	/* A statement must not see its own changes; see run_modify_table(). */
+	if (!IsA(source, Material) &&
+		(onlookers.mentions > 1 ||
+		 (onlookers.stable_function && !onlookers.volatile_function) ||
+		 (plan->operation != CMD_INSERT && !IsA(source, ForeignScan))))
+		outerPlan(plan) = materialize_finished_plan(source);
+	return list_make1_int(onlookers.volatile_function);
+}
+
+static bool
+has_volatile_default(const Modify *modify)
+{
+	Onlookers onlookers = {InvalidOid};
+
+	foreach_member(attnum,
+				   bms_difference(ms_stored_attnums(modify->table), modify->assigned))
+		(void) find_onlookers(
+			build_column_default(modify->relation->ri_RelationDesc, attnum),
+			&onlookers);
+	return onlookers.volatile_function;
 }
 
 static void
@@ -276,7 +317,8 @@ begin_modify(ModifyTableState *state, ResultRelInfo *relation, List *private,
 {
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
-	(void) create_modify(state, relation, state->operation);
+	create_modify(state, relation, state->operation)->immediate |=
+		linitial_int(private);
 	if (state->ps.ExecProcNode != run_modify_table)
 		core_modify_table = state->ps.ExecProcNode;
 	state->ps.ExecProcNode = run_modify_table;
@@ -297,6 +339,7 @@ begin_insert(ModifyTableState *state, ResultRelInfo *relation)
 	modify = create_modify(state, relation, CMD_INSERT);
 	modify->immediate |=
 		modify->skips_duplicates || state->operation != CMD_INSERT ||
+		has_volatile_default(modify) ||
 		(root->ri_TrigDesc != NULL && root->ri_TrigDesc->trig_insert_after_statement);
 }
 

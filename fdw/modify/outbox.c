@@ -183,6 +183,7 @@ post(Outbox *outbox, RemoteBatch *batch, List *letters)
 {
 	foreach_ptr(Letter, letter, letters)
 	{
+		ms_note_written(outbox->table, letter->shard);
 		appendStringInfoString(&letter->sql, letter->tail);
 		letter->result =
 			ms_ask_shard(batch, outbox->table, letter->shard, letter->sql.data);

@@ -233,20 +233,33 @@ send_to_reader(RemoteBatch *batch, const Parcel *parcel, Pin *pin)
 
 /* Reads follow writes, but a statement does not see those made since it began. */
 static bool
-goes_to_takeover(const RemoteBatch *batch, Host *host, const Pin *pin)
+goes_to_takeover(const RemoteSession *session, int flags, Host *host, const Pin *pin)
 {
 	const Takeover *takeover = host->takeover;
 
 	if (takeover == NULL)
 		return false;
-	if (batch->flags & BATCH_WRITE)
+	if (flags & BATCH_WRITE)
 		return true;
-	if (batch->flags & BATCH_METADATA)
+	if (flags & BATCH_METADATA)
 		return !ms_takeover_is_lost(takeover);
 	if (IsolationUsesXactSnapshot())
 		return true;
-	return pin == NULL && (batch->session->group->number > takeover->newest_group ||
+	return pin == NULL && (session->group->number > takeover->newest_group ||
 						   ms_host_acquire(host) == NULL);
+}
+
+bool
+ms_session_sees_too_much(RemoteSession *session, const ShardDb *db, uint64 written_at,
+						 int flags)
+{
+	Host *host;
+
+	if (written_at < session->group->number)
+		return false;
+	host = ms_host_get(session->login, db->host, db->port);
+	return goes_to_takeover(session, flags, host,
+							find_pin(session->group->view, host, 0));
 }
 
 static void
@@ -263,7 +276,7 @@ send_parcel(RemoteBatch *batch, const Parcel *parcel)
 
 		ms_connection_enqueue(helper, make_request(batch, helper, parcel, NIL));
 	}
-	else if (goes_to_takeover(batch, parcel->host, pin))
+	else if (goes_to_takeover(batch->session, batch->flags, parcel->host, pin))
 		send_to_takeover(batch, parcel, parcel->host->takeover);
 	else if (pin && is_lost(pin))
 		report_loss(batch, parcel, pin->connection, "its snapshot");

@@ -73,6 +73,9 @@ extern const OptionSpec ms_remote_options[];
 /* Changes whenever the locks that BATCH_WRITE has taken may have been released. */
 extern uint64 ms_lock_epoch;
 
+/* Counts the statements that have opened a session: a time to stamp writes with. */
+extern uint64 ms_newest_group;
+
 extern void ms_remote_init(void);
 
 /*
@@ -89,6 +92,10 @@ extern RemoteFlavor ms_session_flavor(RemoteSession *session, const ShardDb *db)
 
 /* The longest statement that it accepts, in bytes; connects if it must. */
 extern int ms_session_max_statement(RemoteSession *session, const ShardDb *db);
+
+/* Would a batch with these flags see a write made since its statement began? */
+extern bool ms_session_sees_too_much(RemoteSession *session, const ShardDb *db,
+									 uint64 written_at, int flags);
 
 /* The batch keeps the pointers that it is given; it copies nothing. */
 extern RemoteBatch *ms_batch_create(RemoteSession *session);

@@ -60,7 +60,6 @@ struct RemoteBatch
 };
 
 extern dlist_head ms_batches;
-extern uint64 ms_newest_group;
 
 /* session.c */
 extern void ms_session_stop_sending(RemoteSession *session);

@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/date_span.h"
+#include "fdw/modify/layout.h"
 #include "fdw/modify/lock.h"
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
@@ -303,6 +304,9 @@ ms_fanout_send(Fanout *fanout, List *units, int64 limit, int flags)
 		for (int i = 0; i < fanout->writer.ntables; i++)
 			shards[i] = bms_add_members(shards[i], unit->shards[i]);
 	}
+	for (int i = 0; i < fanout->writer.ntables; i++)
+		ms_check_unwritten(fanout->session, fanout->writer.tables[i].table, shards[i],
+						   flags);
 	if (fanout->query->lock != LCS_NONE)
 	{
 		ms_prepare_locking(fanout, shards[0]);
