@@ -40,6 +40,8 @@ double|float8|Infinity
 double|bigint|9007199254740993
 double(6,2)|float8|1.25
 double(6,2)|float8|1.255
+double(6,2)|float8|-0.3
+double(6,2)|numeric|1.14
 varchar(3)|text|abcd
 varchar(3)|text|ab\040
 varchar(3)|text|abc\040

@@ -245,6 +245,16 @@ write_bits(const Value *value)
 	}
 }
 
+/* MySQL's arithmetic for storing a DOUBLE(m,d), and for the ROUND() that reads it. */
+static double
+through_fixed_scale(double number, int scale)
+{
+	double unit = strtod(psprintf("1e%d", scale), NULL);
+	double stored = floor(number) + rint((number - floor(number)) * unit) / unit;
+
+	return isinf(stored * unit) ? stored : rint(stored * unit) / unit;
+}
+
 static void
 write_float(const Value *value)
 {
@@ -261,6 +271,8 @@ write_float(const Value *value)
 	if (remote->scale != REMOTE_FREE_SCALE && isfinite(given))
 		stored = strtod(shown = psprintf("%.*f", remote->scale, given), NULL);
 	literal.constvalue = Float8GetDatum(stored);
+	if (shown != NULL && digits == NULL)
+		stored = through_fixed_scale(stored, remote->scale);
 	if (narrow)
 		stored = (float) stored;
 	if (!isfinite(stored))

@@ -161,11 +161,21 @@ write_numeric(const Column *column)
 	return fragment;
 }
 
+/* DOUBLE(m,d) keeps -0.3 as -1 + 0.7; rounding gives the number that was meant. */
+static char *
+as_double(const Column *column)
+{
+	if (column->remote->kind == REMOTE_DOUBLE &&
+		column->remote->scale != REMOTE_FREE_SCALE)
+		return psprintf("ROUND(%s, %d) + 0e0", column->name, column->remote->scale);
+	return psprintf("%s + 0e0", column->name);
+}
+
 static Fragment *
 write_float(const Column *column, ValueClass class)
 {
 	RemoteKind kind = column->remote->kind;
-	Fragment *fragment = ms_fragment(class, psprintf("(%s + 0e0)", column->name));
+	Fragment *fragment = ms_fragment(class, psprintf("(%s)", as_double(column)));
 
 	if (kind == REMOTE_FLOAT || (kind == REMOTE_DOUBLE && class == CLASS_DOUBLE))
 	{
@@ -409,7 +419,7 @@ ms_fetch_column(Writer *writer, const Var *var, OutputForm *form)
 		(column.remote->kind == REMOTE_DOUBLE &&
 		 column.remote->scale != REMOTE_FREE_SCALE &&
 		 IS_FLOAT_CLASS(ms_value_class(column.declared->type))))
-		return psprintf("%s + 0e0", column.name);
+		return as_double(&column);
 	if (column.remote->kind == REMOTE_BIT)
 		return psprintf("%s + 0", column.name);
 	if (holds_text(&column) && !is_utf8(&column) && column.declared->type != BYTEAOID)

@@ -207,7 +207,7 @@ TYPES = [
         numbers("0 1 0.1 0.30000000000000004 -2.5 1e15 9007199254740992 1e308 1e-300"),
     ),
     DataType(
-        "fixed", "float", "float8", ["double(10,2)"], numbers("0 0.1 0.2 0.3 1.5")
+        "fixed", "float", "float8", ["double(10,2)"], numbers("0 0.1 -0.3 1.14 1.5")
     ),
     DataType("quarter", "dyadic", "float8", ["double", "float"], QUARTERS),
     DataType("quarter4", "dyadic", "real", ["float"], QUARTERS[:-2]),
