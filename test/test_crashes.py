@@ -77,7 +77,7 @@ def test_transfers_survive_crashes(cluster, database, pg, connect, relay):
                 pool.submit(
                     transfer_until, trap.sprung, connect(), pair, numbers, acknowledged
                 )
-                for pair in [(0, 1), (3, 2)]
+                for pair in [(0, 1), (2, 3)]
             ]
             sprung = trap.sprung.wait(60)
             trap.sprung.set()
