@@ -2,8 +2,10 @@
 
 from differential.campaign import Campaign
 from differential.compare import AGREED
+from differential.writes import WriteCampaign
 
 QUERIES = 3000
+WRITES = 250
 
 
 def test_random_queries(cluster):
@@ -13,3 +15,11 @@ def test_random_queries(cluster):
     assert campaign.mismatches == 0
     assert campaign.verdicts[AGREED] > 0.97 * QUERIES
     assert campaign.pushed_share > 0.6
+
+
+def test_random_writes(cluster):
+    campaign = WriteCampaign(cluster)
+    campaign.run(seed=1, queries=WRITES)
+    print(campaign.summary())
+    assert campaign.mismatches == 0
+    assert campaign.verdicts[AGREED] > 0.7 * WRITES

@@ -26,6 +26,9 @@ BY_DESIGN = re.compile(
 
 
 class Campaign:
+    side = Side
+    maker = QueryMaker
+
     def __init__(self, cluster: Cluster, show: Callable[[str], None] = print) -> None:
         self.cluster = cluster
         self.show = show
@@ -57,8 +60,8 @@ class Campaign:
     ) -> None:
         with ExitStack() as stack:
             self.world = World(self.cluster, seed, stack)
-            self.copy = Side(self.world, "copy")
-            self.sharded = Side(self.world, "sharded")
+            self.copy = self.side(self.world, "copy")
+            self.sharded = self.side(self.world, "sharded")
             for number in numbers:
                 self._try(number)
             then()
@@ -81,7 +84,7 @@ class Campaign:
         return "\n".join(lines)
 
     def _make(self, dice: Dice) -> Query:
-        return QueryMaker(dice, self.world.tables).query()
+        return self.maker(dice, self.world.tables).query()
 
     def _outcomes(self, query: Query) -> tuple[Outcome, Outcome]:
         expected, actual = self.copy.answer(query), self.sharded.answer(query)

@@ -23,6 +23,7 @@ class Outcome:
     rows: list[TextRow] = field(default_factory=list)
     sqlstate: str = ""
     message: str = ""
+    count: str | None = None  # of the rows affected
 
     @property
     def bad_data(self) -> bool:
@@ -51,7 +52,8 @@ class Side:
             [
                 tuple(_decode(result.get_value(row, column)) for column in columns)
                 for row in range(result.ntuples)
-            ]
+            ],
+            count=str(result.command_tuples),
         )
 
     def answer(self, query: Query) -> Outcome:

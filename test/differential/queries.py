@@ -1,5 +1,6 @@
 """Random queries whose result is fully determined, or marked where it is not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import grammar
@@ -38,11 +39,14 @@ class QueryMaker:
         self.joined = False
         self.prefix = ""
 
-    def query(self) -> Query:
-        dice = self.dice
+    def shapes(self) -> list[Callable[[], str]]:
         shapes = [self.select] * 3 + [self.page] * 4 + [self.aggregate] * 8
         shapes += [self.distinct, self.distinct_on, self.bare_limit, self.set_operation]
-        shape = dice.pick(shapes)
+        return list(shapes)
+
+    def query(self) -> Query:
+        dice = self.dice
+        shape = dice.pick(self.shapes())
         statement = shape()
         statement = self.prefix + statement
         with dice.part("alter"):

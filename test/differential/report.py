@@ -10,7 +10,8 @@ from .world import World, physical_tables
 
 
 def tables_of(query: Query) -> list[str]:
-    names = re.findall(r"(?:FROM|JOIN) (t|u|b|dim)(?:_view)?\b(?!\.)", _text(query))
+    pattern = r"(?:FROM|JOIN|UPDATE|INTO|USING) (t|u|b|dim)(?:_view)?\b(?!\.)"
+    names = re.findall(pattern, _text(query))
     return list(dict.fromkeys(names))
 
 
