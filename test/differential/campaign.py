@@ -49,11 +49,10 @@ class Campaign:
         """Of the plans that read a shard, those that send all they could."""
         return self.pushed.total() / max(self.planned.total(), 1)
 
-    def run(self, seed: int, queries: int) -> None:
+    def run(self, seed: int, queries: int, each: int = QUERIES_PER_WORLD) -> None:
         """Use the worlds from seed on."""
-        for done in range(0, queries, QUERIES_PER_WORLD):
-            count = min(QUERIES_PER_WORLD, queries - done)
-            self.visit(seed + done // QUERIES_PER_WORLD, range(count))
+        for done in range(0, queries, each):
+            self.visit(seed + done // each, range(min(each, queries - done)))
 
     def visit(
         self, seed: int, numbers: Iterable[int], then: Callable[[], object] = str
