@@ -217,6 +217,28 @@ ms_read_rules(Oid relid)
 	return rules;
 }
 
+Oid
+ms_table_in_database(const char *server_name, int32 db_index)
+{
+	Relation catalog = table_open(ms_catalog_relid("routing_rule"), AccessShareLock);
+	Oid relid = InvalidOid;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&keys[0], Anum_routing_rule_db_index, BTEqualStrategyNumber, F_INT4EQ,
+				Int32GetDatum(db_index));
+	ScanKeyInit(&keys[1], Anum_routing_rule_server, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(server_name));
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, lengthof(keys), keys);
+	if ((row = systable_getnext(scan)) != NULL)
+		relid = DatumGetObjectId(
+			ms_catalog_value(catalog, row, Anum_routing_rule_logical_table));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return relid;
+}
+
 /* Goes around the triggers, since the rules may belong to other roles. */
 static void
 rename_server_in(const char *table, int attnum, const char *old_name, Name new_name)

@@ -48,6 +48,9 @@ extern List *ms_read_rules(Oid relid);
 
 extern bool ms_database_exists(Oid server, int32 db_index);
 
+/* A table that has a rule for this database, or InvalidOid. */
+extern Oid ms_table_in_database(const char *server_name, int32 db_index);
+
 /* Changes the name of a server in both tables. */
 extern void ms_catalog_rename_server(const char *old_name, const char *new_name);
 

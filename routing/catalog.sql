@@ -14,7 +14,7 @@ CREATE TABLE mysql_shard.shard_db (
 
 -- Which physical table holds which rows of a foreign table.  Periods are numeric
 -- because hashes and MySQL's integers may be unsigned.  A trigger fills in the
--- server; its foreign key also makes pg_dump restore the databases first.
+-- server.  There is no foreign key, as pg_restore may load the tables in any order.
 CREATE TABLE mysql_shard.routing_rule (
     logical_table regclass NOT NULL,
     db_index integer NOT NULL,
@@ -22,8 +22,7 @@ CREATE TABLE mysql_shard.routing_rule (
     period_end numeric NOT NULL DEFAULT 0,
     table_name text NOT NULL,
     db_count integer,
-    server name NOT NULL,
-    FOREIGN KEY (server, db_index) REFERENCES mysql_shard.shard_db DEFERRABLE
+    server name NOT NULL
 );
 
 -- A new rule finds the rules that it might overlap with a few probes of these.
@@ -46,6 +45,9 @@ ON mysql_shard.shard_db, mysql_shard.routing_rule TO PUBLIC;
 CREATE FUNCTION mysql_shard.admit_database() RETURNS trigger
 AS 'MODULE_PATHNAME', 'ms_admit_database' LANGUAGE c;
 
+CREATE FUNCTION mysql_shard.refuse_orphans() RETURNS trigger
+AS 'MODULE_PATHNAME', 'ms_refuse_orphans' LANGUAGE c;
+
 CREATE FUNCTION mysql_shard.admit_rule() RETURNS trigger
 AS 'MODULE_PATHNAME', 'ms_admit_rule' LANGUAGE c;
 
@@ -57,6 +59,10 @@ AS 'MODULE_PATHNAME', 'ms_invalidate_all' LANGUAGE c;
 
 CREATE TRIGGER admit BEFORE INSERT OR UPDATE OR DELETE ON mysql_shard.shard_db
 FOR EACH ROW EXECUTE FUNCTION mysql_shard.admit_database();
+
+CREATE CONSTRAINT TRIGGER refuse_orphans AFTER UPDATE OF server, db_index OR DELETE
+ON mysql_shard.shard_db DEFERRABLE
+FOR EACH ROW EXECUTE FUNCTION mysql_shard.refuse_orphans();
 
 CREATE TRIGGER invalidate AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
 ON mysql_shard.shard_db
@@ -72,7 +78,8 @@ CREATE TRIGGER invalidate AFTER TRUNCATE ON mysql_shard.routing_rule
 FOR EACH STATEMENT EXECUTE FUNCTION mysql_shard.invalidate_all();
 
 ALTER TABLE mysql_shard.shard_db
-ENABLE ALWAYS TRIGGER admit, ENABLE ALWAYS TRIGGER invalidate;
+ENABLE ALWAYS TRIGGER admit, ENABLE ALWAYS TRIGGER refuse_orphans,
+ENABLE ALWAYS TRIGGER invalidate;
 ALTER TABLE mysql_shard.routing_rule
 ENABLE ALWAYS TRIGGER admit, ENABLE ALWAYS TRIGGER refuse_overlap,
 ENABLE ALWAYS TRIGGER invalidate;

@@ -14,7 +14,9 @@
 #include "foreign/foreign.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
@@ -24,6 +26,7 @@
 #include "routing/scheme.h"
 
 PG_FUNCTION_INFO_V1(ms_admit_database);
+PG_FUNCTION_INFO_V1(ms_refuse_orphans);
 PG_FUNCTION_INFO_V1(ms_admit_rule);
 PG_FUNCTION_INFO_V1(ms_refuse_overlap);
 PG_FUNCTION_INFO_V1(ms_invalidate_all);
@@ -135,6 +138,35 @@ ms_admit_database(PG_FUNCTION_ARGS)
 	return PointerGetDatum(change.new_row);
 }
 
+/* A database cannot go while rules name it. */
+Datum
+ms_refuse_orphans(PG_FUNCTION_ARGS)
+{
+	Change change = read_change(fcinfo, "shard_db");
+	const char *name = change.old_row ? server_name_of(&change, change.old_row) : "";
+	Oid server = get_foreign_server_oid(name, true);
+	int32 db_index;
+	Oid relid;
+
+	if (!OidIsValid(server))
+		return PointerGetDatum(NULL);
+	db_index = ms_database_from_row(change.catalog, change.old_row, server)->db_index;
+	CommandCounterIncrement();
+	if (ms_database_exists(server, db_index))
+		return PointerGetDatum(NULL);
+
+	/* Wait for those who are adding rules. */
+	LockDatabaseObject(ForeignServerRelationId, server, 0, AccessExclusiveLock);
+	relid = ms_table_in_database(name, db_index);
+	if (OidIsValid(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_FOREIGN_KEY_VIOLATION),
+			errmsg("database %d of server \"%s\" is in use", db_index, name),
+			errdetail("Foreign table \"%s\" has rules for it.", get_rel_name(relid)),
+			errhint("Delete them from mysql_shard.routing_rule first."));
+	return PointerGetDatum(NULL);
+}
+
 static Oid
 logical_table_of(const Change *change, HeapTuple row)
 {
@@ -177,7 +209,9 @@ ms_admit_rule(PG_FUNCTION_ARGS)
 	trim_value(&change, Anum_routing_rule_table_name);
 
 	rule = ms_rule_from_row(change.catalog, change.new_row);
-	if (!ms_database_exists(scheme->server, rule->db_index))
+
+	/* While a dump is restored, the database may be yet to come. */
+	if (check_function_bodies && !ms_database_exists(scheme->server, rule->db_index))
 		ms_report_unknown_database(scheme, rule);
 	ms_rule_check(scheme, rule);
 	return PointerGetDatum(change.new_row);

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
-import psycopg
 import pytest
+from psycopg.errors import ExclusionViolation, ForeignKeyViolation
 
 RULE = "INSERT INTO mysql_shard.routing_rule VALUES ('t', 0, %s, %s, %s)"
 
@@ -56,19 +56,27 @@ def test_moved_database_reaches_prepared_plans(pg, connect, shop, ranged):
 
 
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
-def test_two_editors_cannot_overlap(pg, connect, ranged, isolation):
+@pytest.mark.parametrize(
+    "edit, error",
+    [
+        (RULE % (15, 25, "'t_2'"), ExclusionViolation),
+        ("DELETE FROM mysql_shard.shard_db WHERE db_index = 1", ForeignKeyViolation),
+    ],
+    ids=["overlap", "orphan"],
+)
+def test_two_editors_cannot_clash(pg, connect, ranged, isolation, edit, error):
     second = connect()
     second.execute(f"BEGIN ISOLATION LEVEL {isolation}")
     assert value(second, "SELECT count(*) FROM mysql_shard.routing_rule") == 1
     with ThreadPoolExecutor() as threads:
         with pg.transaction():
-            pg.execute(RULE, [10, 19, "t_1"])
-            insert = threads.submit(second.execute, RULE, [15, 25, "t_2"])
+            pg.execute(RULE.replace("0", "1"), [10, 19, "t_1"])
+            clash = threads.submit(second.execute, edit)
             waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-            while not insert.done() and value(pg, waiting) == 0:
+            while not clash.done() and value(pg, waiting) == 0:
                 pg.execute("SELECT pg_sleep(0.01)")
-        with pytest.raises(psycopg.errors.ExclusionViolation):
-            insert.result(timeout=30)
+        with pytest.raises(error):
+            clash.result(timeout=30)
 
 
 def test_dump_and_restore(cluster, database, pg, ranged, tmp_path):
@@ -86,13 +94,18 @@ def test_dump_and_restore(cluster, database, pg, ranged, tmp_path):
     postgres = cluster.postgres
 
     def run(program, *arguments):
-        subprocess.run([postgres.bindir / program, *arguments], check=True)
+        return subprocess.check_output([postgres.bindir / program, *arguments])
 
     run("pg_dump", "-Fc", "-f", tmp_path / "dump", postgres.dsn(database))
+
+    # A parallel restore may load the rules before their databases.
+    items = run("pg_restore", "--list", tmp_path / "dump").splitlines(keepends=True)
+    items.sort(key=lambda item: b"TABLE DATA mysql_shard shard_db" in item)
+    (tmp_path / "order").write_bytes(b"".join(items))
     postgres.create_database("restored")
     try:
-        target = postgres.dsn("restored")
-        run("pg_restore", "--exit-on-error", "-j2", "-d", target, tmp_path / "dump")
+        options = ["-e", "-L", tmp_path / "order", "-d", postgres.dsn("restored")]
+        run("pg_restore", *options, tmp_path / "dump")
         with postgres.connect("restored") as restored:
             assert value(restored, 'SELECT id FROM "My App".t WHERE id = 11') == 11
             assert value(restored, 'SELECT count(*) FROM "My App".t') == 2
