@@ -171,9 +171,11 @@ ms_option_bool(List *options, const char *name, bool fallback)
 int
 ms_option_choice(DefElem *option, const char *const *choices)
 {
-	const char *value = ms_trim(defGetString(option));
+	char *value = ms_trim(defGetString(option));
 	List *words = NIL;
 
+	for (char *gap = strpbrk(value, " _"); gap != NULL; gap = strpbrk(gap, " _"))
+		*gap = '-';
 	for (int i = 0; choices[i] != NULL; i++)
 	{
 		if (pg_strcasecmp(value, choices[i]) == 0)

@@ -112,6 +112,31 @@ text_value(Relation catalog, HeapTuple row, AttrNumber attnum)
 	return TextDatumGetCString(ms_catalog_value(catalog, row, attnum));
 }
 
+/* Takes "host", "host:port", "[ipv6]:port" or a bare IPv6 address. */
+char *
+ms_parse_replica(const ShardDb *db, const char *replica, int *port)
+{
+	char *name = pstrdup(replica);
+	char *colon = strrchr(name, ':');
+	char *host;
+
+	*port = db->port;
+	if (colon && name[0] != '/' &&
+		(name[0] == '[' ? colon[-1] == ']' : colon == strchr(name, ':')))
+	{
+		char *end;
+		long number = strtol(colon + 1, &end, 10);
+
+		*port = *end == '\0' && number >= 0 && number <= INT_MAX ? (int) number : -1;
+		*colon = '\0';
+	}
+	if (name[0] == '[')
+		name[strcspn(name, "]")] = '\0';
+	host = ms_trim(name + (name[0] == '['));
+	pfree(name);
+	return host;
+}
+
 ShardDb *
 ms_database_from_row(Relation catalog, HeapTuple row, Oid server)
 {

@@ -20,6 +20,9 @@ typedef struct ShardDb
 	List *replicas; /* "host" or "host:port", as C strings */
 } ShardDb;
 
+/* Returns a copy of a replica's host; *port is -1 if that is no number. */
+extern char *ms_parse_replica(const ShardDb *db, const char *replica, int *port);
+
 /* One physical table, however many rules name it. */
 typedef struct Shard
 {

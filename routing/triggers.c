@@ -96,8 +96,12 @@ check_database(const ShardDb *db)
 
 	foreach_ptr(char, replica, db->replicas)
 	{
-		if (replica[0] == '\0')
+		int port;
+
+		if (ms_parse_replica(db, replica, &port)[0] == '\0')
 			problem = "a replica must not be null or empty";
+		else if (port < 1 || port > PG_UINT16_MAX)
+			problem = "a replica's port must be from 1 to 65535";
 	}
 	if (db->db_index < 0)
 		problem = "db_index must not be negative";

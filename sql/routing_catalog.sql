@@ -10,6 +10,7 @@ INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, 'db.example:3307', 3306, 'd'
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 0, 'd');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, ' ');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, 'd', '{NULL}');
+INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, 'd', '{db.example:x}');
 
 -- options
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (db_kye 'id');

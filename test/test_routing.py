@@ -13,7 +13,7 @@ from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
-from psycopg.errors import ExclusionViolation, ForeignKeyViolation
+from psycopg.errors import ExclusionViolation, FeatureNotSupported, ForeignKeyViolation
 
 RULE = "INSERT INTO mysql_shard.routing_rule VALUES ('t', 0, %s, %s, %s)"
 
@@ -119,7 +119,7 @@ def test_nondeterministic_collation_does_not_prune(pg, shop):
             "CREATE COLLATION caseless "
             "(provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
         )
-    except psycopg.errors.FeatureNotSupported:
+    except FeatureNotSupported:
         pytest.skip("this PostgreSQL was built without ICU")
     names = ["ab", "AB", "aB", "Ab"]
     for shard in shop[:3]:

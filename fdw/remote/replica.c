@@ -25,31 +25,13 @@ typedef struct Choice
 	Host *host;
 } Choice;
 
-/* Takes "host", "host:port", "[ipv6]:port" or a bare IPv6 address. */
 static Host *
 replica_host(Login *login, const ShardDb *db, const char *address)
 {
-	char *name = pstrdup(address);
-	char *colon = strrchr(name, ':');
-	long port = db->port;
-	Host *host;
+	int port;
+	char *name = ms_parse_replica(db, address, &port);
+	Host *host = ms_host_get(login, name, port);
 
-	if (colon && name[0] != '/' &&
-		(name[0] == '[' ? colon[-1] == ']' : colon == strchr(name, ':')))
-	{
-		char *end;
-
-		*colon = '\0';
-		port = strtol(colon + 1, &end, 10);
-		if (*end != '\0' || port < 1 || port > PG_UINT16_MAX)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("replica \"%s\" of shard %s has an invalid port", address,
-						   ms_shard_label(db, NULL)),
-					errhint("Write a replica as host or host:port."));
-	}
-	if (name[0] == '[')
-		name[strcspn(name, "]")] = '\0';
-	host = ms_host_get(login, name + (name[0] == '['), (int) port);
 	pfree(name);
 	return host;
 }

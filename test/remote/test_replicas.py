@@ -30,7 +30,7 @@ def replica(pg, spare):
 
 
 def list_replicas(pg, *ports):
-    replicas = [f"127.0.0.1:{port}" for port in ports]
+    replicas = [f" 127.0.0.1 : {port} " for port in ports]
     pg.execute("UPDATE mysql_shard.shard_db SET replicas = %s", [replicas])
 
 
@@ -51,6 +51,8 @@ def test_read_from(pg, replica):
     assert count(pg) == ON_REPLICA
     set_options(pg, read_from=" Primary ")
     assert count(pg) == ON_PRIMARY
+    set_options(pg, read_from="Prefer Replica")
+    assert count(pg) == ON_REPLICA
 
 
 def test_a_replica_that_is_down_is_skipped(pg, replica):
