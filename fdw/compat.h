@@ -11,6 +11,7 @@
 #include "commands/explain.h"
 #include "optimizer/pathnode.h"
 #include "storage/latch.h"
+#include "utils/guc_tables.h"
 
 #if PG_VERSION_NUM < 150000
 #error "mysql_shard_fdw needs PostgreSQL 15 or later"
@@ -119,6 +120,21 @@ ExecGetResultRelCheckAsUser(ResultRelInfo *relation, EState *estate)
 	Oid user = exec_rt_fetch(root->ri_RangeTableIndex, estate)->checkAsUser;
 
 	return OidIsValid(user) ? user : GetUserId();
+}
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define ms_find_setting(name) find_option(name, false, true, ERROR)
+#else
+static inline struct config_generic *
+ms_find_setting(const char *name)
+{
+	for (int i = 0; i < GetNumConfigOptions(); i++)
+	{
+		if (pg_strcasecmp(get_guc_variables()[i]->name, name) == 0)
+			return get_guc_variables()[i];
+	}
+	return NULL;
 }
 #endif
 

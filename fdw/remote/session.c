@@ -11,12 +11,16 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "fdw/compat.h"
 #include "fdw/remote/resolver.h"
 #include "fdw/remote/transaction.h"
+
+#define MAX_SHARDS "mysql_shard.max_shards"
 
 static dlist_head sessions = DLIST_STATIC_INIT(sessions);
 static View transaction_view;
 static int max_shards;
+static bool max_shards_is_lost;
 
 uint64 ms_newest_group;
 
@@ -195,6 +199,10 @@ ms_session_count_shards(RemoteBatch *batch)
 	SessionGroup *group = batch->session->group;
 	ListCell *cell;
 
+	if (max_shards_is_lost)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("the connection's options cannot set \"%s\"", MAX_SHARDS),
+				errhint("Connect without that option."));
 	if (max_shards == 0 || (batch->flags & BATCH_METADATA))
 		return;
 	if (group->shards == NULL)
@@ -319,13 +327,34 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction,
 	ms_settle_connections();
 }
 
-void
-ms_remote_init(void)
+static bool
+client_chose_max_shards(void)
 {
-	DefineCustomIntVariable("mysql_shard.max_shards",
+	const struct config_generic *setting = ms_find_setting(MAX_SHARDS);
+
+	return setting != NULL && setting->reset_source == PGC_S_CLIENT;
+}
+
+/*
+ * Until now, PostgreSQL took any value from anybody.  One in the connection's
+ * options has replaced the administrator's, and refusing it leaves no limit.
+ */
+static void
+define_max_shards(void)
+{
+	bool chosen = client_chose_max_shards();
+
+	DefineCustomIntVariable(MAX_SHARDS,
 							"Sets how many physical tables one query may touch.",
 							"0 means no limit.", &max_shards, 0, 0, PG_INT32_MAX,
 							PGC_SUSET, 0, NULL, NULL, NULL);
+	max_shards_is_lost = chosen && !client_chose_max_shards();
+}
+
+void
+ms_remote_init(void)
+{
+	define_max_shards();
 	DefineCustomIntVariable(
 		"mysql_shard.connections_per_database",
 		"Sets over how many connections one database's tables are read.",

@@ -21,7 +21,7 @@ def analyst(pg, connect, small):
         "GRANT USAGE ON FOREIGN SERVER shop TO analyst;"
         f"CREATE {MAPPING} OPTIONS (user '{USER}', password '{PASSWORD}')"
     )
-    yield lambda: connect(user="analyst")
+    yield lambda **options: connect(user="analyst", **options)
     pg.execute(f"DROP {MAPPING}; DROP OWNED BY analyst; DROP ROLE analyst")
 
 
@@ -122,6 +122,13 @@ def test_shards_per_query_are_limited_per_role(pg, analyst):
     with fails("42501"):
         role.execute("SET mysql_shard.max_shards = 0")
     assert count(pg) == 80
+
+
+def test_connection_options_do_not_lift_the_limit(pg, connect, analyst):
+    pg.execute("ALTER ROLE analyst SET mysql_shard.max_shards = 1")
+    with fails("42501", "mysql_shard.max_shards"):
+        count(analyst(options="-c mysql_shard.max_shards=0"))
+    assert count(connect(options="-c mysql_shard.max_shards=2")) == 80
 
 
 def test_passwords_are_not_shown(cluster, pg, connect, small):
