@@ -178,7 +178,7 @@ equals_any(Writer *writer, const Fragment *operand, List *literals)
 
 	/* The column's own comparison is looser, but can use its index. */
 	if (operand->column != NULL && IS_TEXT_CLASS(operand->class))
-		candidates = ms_text_spellings(operand, literals);
+		candidates = ms_text_spellings(writer, operand, literals);
 	else if (operand->column != NULL && operand->class == CLASS_UUID)
 		candidates = uuid_spellings(operand, literals);
 	if (candidates != NIL)

@@ -275,7 +275,8 @@ fit_float(const Fragment *operand, double value, const char **literal)
 static int64
 round_usecs_down(const Fragment *operand, int64 usecs)
 {
-	int64 step = (int64) pow(10, MAX_TIMESTAMP_PRECISION - operand->scale);
+	static const int steps[] = {1000000, 100000, 10000, 1000, 100, 10, 1};
+	int64 step = steps[Min(operand->scale, MAX_TIMESTAMP_PRECISION)];
 
 	return usecs - (usecs % step + step) % step;
 }

@@ -20,6 +20,7 @@
 #include "utils/syscache.h"
 
 #include "fdw/remote/quote.h"
+#include "pushdown/write/charset.h"
 #include "pushdown/write/writer.h"
 
 /* These stand for the Unicode collations that are tailored to no language. */
@@ -157,9 +158,24 @@ in_column_charset(const ColumnType *source, const char *literal)
 					source->collation);
 }
 
+/* Is in_column_charset() sure to give no warning? */
+static bool
+fits_charset(const ColumnType *source, const char *literal)
+{
+	const char *hex = literal + strlen("_utf8mb4 x'");
+	char *utf8;
+	int length;
+
+	if (literal[0] == '\'')
+		return true;
+	utf8 = palloc0(strlen(hex));
+	length = (int) hex_decode(hex, strlen(hex) - 1, utf8);
+	return ms_charset_holds(source->charset, utf8, length);
+}
+
 /* Literals that the bare column equals at least where it is among these. */
 List *
-ms_text_spellings(const Fragment *operand, List *literals)
+ms_text_spellings(const Writer *writer, const Fragment *operand, List *literals)
 {
 	const ColumnType *source = operand->source;
 	List *spellings = NIL;
@@ -170,6 +186,8 @@ ms_text_spellings(const Fragment *operand, List *literals)
 	{
 		/* An index on an ENUM finds only its labels, and '' need not be one. */
 		if (source->remote.kind != REMOTE_TEXT && strcmp(literal, "''") == 0)
+			return NIL;
+		if (writer->strict && !fits_charset(source, literal))
 			return NIL;
 		spellings = lappend(spellings, in_column_charset(source, literal));
 	}
@@ -316,13 +334,15 @@ ms_like_literal(const char *pattern)
 const char *
 ms_like_narrowing(Writer *writer, const Fragment *operand, const char *pattern)
 {
-	const char *test;
+	const char *test = NULL;
 	StringInfoData prefix;
 	int prefix_length;
 
 	initStringInfo(&prefix);
 	pattern = translate_pattern(pattern, &prefix, &prefix_length);
-	test = prefix_test(operand, prefix.data, pnstrdup(pattern, prefix_length));
+	if (!writer->strict || operand->column == NULL ||
+		fits_charset(operand->source, text_literal(prefix.data)))
+		test = prefix_test(operand, prefix.data, pnstrdup(pattern, prefix_length));
 	ms_note_bound(writer, operand, CMP_EQ, NULL);
 	return test != NULL ? psprintf("%s AND ", test) : "";
 }

@@ -90,6 +90,7 @@ typedef struct Writer
 	const char *refusal;
 	bool may_raise; /* what was written is an error for some values */
 
+	bool strict; /* in an UPDATE or DELETE, what MySQL warns of is an error */
 	bool planning;
 	int variant;   /* which of each column's types the planner is trying, */
 	int nvariants; /* and how many the columns have turned out to have */
@@ -216,7 +217,8 @@ extern const char *ms_collate_exactly(Writer *writer, const char *sql);
 extern bool ms_collates_exactly(const ColumnType *type);
 extern bool ms_check_collation(Writer *writer, Oid collation, bool ordered);
 extern const char *ms_text_bytes(Writer *writer, const Fragment *fragment);
-extern List *ms_text_spellings(const Fragment *operand, List *literals);
+extern List *ms_text_spellings(const Writer *writer, const Fragment *operand,
+							   List *literals);
 extern bool ms_text_columns_match(const Fragment *left, const Fragment *right);
 extern const char *ms_like_literal(const char *pattern);
 extern const char *ms_like_narrowing(Writer *writer, const Fragment *operand,
