@@ -60,7 +60,11 @@ CALL test.on_shard('bank', 0, $$
         FOREIGN KEY (account) REFERENCES account_1 (id) ON DELETE CASCADE) $$);
 UPDATE accounts SET region = 0 WHERE id = 14;
 TRUNCATE accounts;
-CALL test.on_shard('bank', 0, 'DROP TABLE card');
+CALL test.on_shard('bank', 0, $$
+    CREATE DATABASE bank_cards;
+    RENAME TABLE card TO bank_cards.card $$);
+UPDATE accounts SET region = 0 WHERE id = 14;
+CALL test.on_shard('bank', 0, 'DROP DATABASE bank_cards');
 
 -- So does a trigger's.
 CREATE FUNCTION relocate() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -134,6 +138,27 @@ BEGIN ISOLATION LEVEL REPEATABLE READ;
 UPDATE pairs SET v = v + 1;
 UPDATE pairs SET v = sqrt(v * 5) WHERE a = 6 RETURNING *;
 COMMIT;
+
+-- A string that the column's character set lacks matches nothing, as in a query.
+CALL test.on_shards('bank', $$
+    CREATE TABLE word (id int PRIMARY KEY, west varchar(5) CHARSET latin1, KEY (west),
+        plane varchar(5) CHARSET utf8mb3, KEY (plane), east varchar(5) CHARSET gbk);
+    INSERT INTO word VALUES (@db_index, 'é', '中', '中') $$);
+CREATE FOREIGN TABLE words (id int, west text, plane text, east text)
+SERVER bank OPTIONS (db_key 'id', db_algorithm 'mod', db_count '2');
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)
+VALUES ('words', 0, 'word'), ('words', 1, 'word');
+DELETE FROM words WHERE west = '中' OR west LIKE '中%' OR plane = '😀' OR east = '€';
+UPDATE words SET east = NULL WHERE west IN ('é', '中');
+EXPLAIN (VERBOSE, COSTS OFF) DELETE FROM words WHERE id = 0 AND west = 'é';
+
+-- A plan that an ALTER TABLE has overtaken fails once, and changes nothing.
+CALL test.on_shards('bank', 'ALTER TABLE word ADD n int DEFAULT 1');
+ALTER FOREIGN TABLE words ADD n int;
+UPDATE words SET n = n + 1;
+CALL test.on_shard('bank', 1, 'ALTER TABLE word MODIFY n varchar(5)');
+SELECT test.outcome('UPDATE words SET n = n + 1') FROM generate_series(1, 2);
+SELECT n FROM words;
 
 -- Zero dates are NULL to a write, as they are to a read.
 CALL test.on_shards('bank', $$

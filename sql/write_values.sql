@@ -51,6 +51,7 @@ char(3)|char(3)|a\040
 varchar(3) charset latin1|text|é€
 varchar(3) charset latin1|text|😀
 varchar(3) charset utf8mb3|text|😀
+varchar(3) charset cp932|text|晡
 varchar(10)|int|-5
 varchar(10)|bytea|\\xff
 char(32)|uuid|a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11

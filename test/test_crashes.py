@@ -71,13 +71,12 @@ def test_transfers_survive_crashes(cluster, database, pg, connect, relay):
 
     for n, (fate, step, db_index, side) in enumerate(crashes):
         victim = cluster.postgres if side == "postgres" else shards[db_index].server
+        sessions = [connect(), connect()]
         trap = relays[db_index].watch = Trap(victim, fate, step, n % 5)
         with ThreadPoolExecutor() as pool:
             clients = [
-                pool.submit(
-                    transfer_until, trap.sprung, connect(), pair, numbers, acknowledged
-                )
-                for pair in [(0, 1), (2, 3)]
+                pool.submit(transfer_until, trap.sprung, x, pair, numbers, acknowledged)
+                for x, pair in zip(sessions, [(0, 1), (2, 3)])
             ]
             sprung = trap.sprung.wait(60)
             trap.sprung.set()

@@ -161,6 +161,48 @@ def test_statements_fit_the_packet_limit(bank, connect):
     assert one(pg, "SELECT count(*) FROM entries") == 20000
 
 
+def test_two_phases_need_the_right_to_recover(bank, pg):
+    """Beyond that, the four privileges on rows are enough."""
+    everywhere = "UPDATE accounts SET balance = 101 WHERE id < 2"
+    mysql = [shard for shard in bank if not shard.server.is_mariadb]
+    try:
+        for shard in bank:
+            shard.sql(
+                "CREATE USER teller IDENTIFIED BY 'secret';"
+                "GRANT SELECT, INSERT, UPDATE, DELETE ON * TO teller"
+            )
+        pg.execute(
+            "CREATE USER MAPPING FOR CURRENT_USER SERVER bank"
+            " OPTIONS (user 'teller', password 'secret')"
+        )
+        pg.execute(BY_KEY.format(3))
+        assert not mysql or sqlstate_of(pg, everywhere) == "42501"
+        assert changes(bank) == {3: 1} and not prepared(bank)
+        for shard in mysql:
+            shard.sql("GRANT XA_RECOVER_ADMIN ON *.* TO teller")
+        pg.execute(everywhere)
+        assert changes(bank) == {0: 1, 1: 1, 3: 1}
+    finally:
+        for shard in bank:
+            shard.sql("DROP USER IF EXISTS teller")
+
+
+def test_text_is_not_respelled_by_native_types(bank, pg):
+    if not bank[0].server.is_mariadb:
+        pytest.skip("UUID and INET6 are MariaDB's")
+    bank[0].sql("CREATE TABLE peers (id uuid, address inet6)")
+    pg.execute(
+        "CREATE FOREIGN TABLE peers (id text, address text) SERVER bank;"
+        "INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)"
+        " VALUES ('peers', 0, 'peers')"
+    )
+    row = ("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "::ffff:192.0.2.1")
+    pg.execute("INSERT INTO peers VALUES (%s, %s)", row)
+    for other in [f"'{row[0].upper()}', NULL", "NULL, '0::1'"]:
+        assert sqlstate_of(pg, f"INSERT INTO peers VALUES ({other})") == "22P02"
+    assert pg.execute("TABLE peers").fetchall() == [row]
+
+
 def make_ids(pg):
     """More than one millisecond has room for."""
     sql = "SELECT array_agg(mysql_shard.next_id()) FROM generate_series(1, 20000)"

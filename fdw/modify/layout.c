@@ -71,7 +71,7 @@ enum
 #define CASCADES_QUERY                                                                 \
 	"SELECT REFERENCED_TABLE_NAME, TABLE_NAME "                                        \
 	"FROM information_schema.REFERENTIAL_CONSTRAINTS "                                 \
-	"WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') AND CONSTRAINT_SCHEMA = "
+	"WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') AND UNIQUE_CONSTRAINT_SCHEMA = "
 
 char *
 ms_shard_sql(const LogicalTable *table, int shard)

@@ -29,6 +29,9 @@
 #define SHOWN_BYTES 100
 #define DIGITS "0123456789"
 
+/* U+6661, the one character that MySQL converts to another without a word. */
+#define CP932_MISFIT "\xE6\x99\xA1"
+
 /* The value being written. */
 typedef struct Value
 {
@@ -372,6 +375,23 @@ as_string(const Value *value, int *length)
 	return text;
 }
 
+/* MariaDB's UUID, INET4 and INET6 give back one spelling, which is PostgreSQL's too. */
+static void
+check_native_spelling(const Value *value, const char *text)
+{
+	Oid type = strcmp(value->stored->type, "uuid") == 0 ? UUIDOID : INETOID;
+	bool is_varlena;
+	Oid function;
+	Oid parameter;
+	Datum parsed;
+
+	getTypeInputInfo(type, &function, &parameter);
+	parsed = OidInputFunctionCall(function, unconstify(char *, text), parameter, -1);
+	getTypeOutputInfo(type, &function, &is_varlena);
+	if (strcmp(OidOutputFunctionCall(function, parsed), text) != 0)
+		refuse_spelling(value);
+}
+
 static void
 write_text(const Value *value)
 {
@@ -389,6 +409,14 @@ write_text(const Value *value)
 			   "MySQL would drop its trailing spaces",
 			   remote->fixed_width ? "Trim it, or declare the column as char(n)." :
 									 NULL);
+
+	if (remote->kind == REMOTE_NATIVE_TEXT && IS_TEXT_CLASS(value->class))
+		check_native_spelling(value, pnstrdup(text, length));
+	if (value->class != CLASS_BYTES && value->source->charset != NULL &&
+		strcmp(value->source->charset, "cp932") == 0 &&
+		strstr(pg_server_to_any(pnstrdup(text, length), length, PG_UTF8), CP932_MISFIT))
+		refuse(value, ERRCODE_UNTRANSLATABLE_CHARACTER, "MySQL would change U+6661",
+			   NULL);
 
 	if (value->class == CLASS_BYTES)
 		ms_append_bytes(value->sql, text, length);

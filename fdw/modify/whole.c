@@ -272,6 +272,7 @@ ms_write_whole(Fanout *fanout, CmdType command)
 	List *statements = NIL;
 	StringInfoData rest;
 
+	fanout->writer.strict = true;
 	initStringInfo(&rest);
 	foreach_member(shard, shards)
 	{

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .campaign import Campaign
 from .compare import Outcome, Side
@@ -26,6 +26,11 @@ def shown(columns: list[Column]) -> str:
     return ", ".join(SHOWN.get(x.type.postgres, "t.{}").format(x.name) for x in columns)
 
 
+@dataclass
+class Write(Query):
+    may_not_fit: bool = False  # MySQL's type may have no room for a computed value
+
+
 class WriteMaker(QueryMaker):
     def __init__(self, dice: Dice, tables: dict[str, Table]) -> None:
         super().__init__(dice, tables)
@@ -38,16 +43,16 @@ class WriteMaker(QueryMaker):
 
     def query(self) -> Query:
         query = super().query()
-        errors_vary = self.make.raising > 0 or self.may_not_fit
         # A first run, which only makes the plan, is to leave nothing.
         undone = f"; SAVEPOINT plan; {query.statement}; ROLLBACK TO plan;"
-        return replace(
+        query = replace(
             query,
             setup=query.setup.replace(f"; {query.statement};", undone),
-            errors_vary=errors_vary,
+            errors_vary=self.make.raising > 0,
             altered=None,
             prints_vary=False,
         )
+        return Write(**vars(query), may_not_fit=self.may_not_fit)
 
     def update(self) -> str:
         target = self._target()
@@ -143,9 +148,12 @@ class WritingSide(Side):
             after = self.run(check)
             outcome.rows += [*after.rows, (after.message,)]
         self.run("ROLLBACK")
-        if NO_PLACE.search(outcome.message):
+
+        assert isinstance(query, Write)
+        no_place = bool(NO_PLACE.search(outcome.message))
+        if no_place or (query.may_not_fit and " shard " in outcome.message):
             query.errors_vary = True
-        if NO_PLACE.search(outcome.message) or NO_RULE in outcome.message:
+        if no_place or NO_RULE in outcome.message or outcome.sqlstate == "23502":
             outcome.sqlstate = "22000"
         return outcome
 

@@ -55,6 +55,14 @@ def test_read_from(pg, replica):
     assert count(pg) == ON_REPLICA
 
 
+def test_a_writer_reads_from_the_primary(pg, replica):
+    with pg.transaction(force_rollback=True):
+        assert count(pg) == ON_REPLICA
+        pg.execute("DELETE FROM numbers WHERE id = 0")
+        assert count(pg) == ON_PRIMARY - 1
+    assert count(pg) == ON_REPLICA
+
+
 def test_a_replica_that_is_down_is_skipped(pg, replica):
     with Relay(replica.port) as line:
         list_replicas(pg, free_port(), line.port, free_port())
