@@ -45,7 +45,7 @@ class Arena:
 
     def __init__(self, fleet: Fleet, dataset: Dataset, stack: ExitStack) -> None:
         fleet.load(dataset)
-        self.samples = fleet.samples(dataset)
+        self.samples = fleet.samples(dataset) if dataset.rows else []
         self.checker = stack.enter_context(closing(Checker(fleet, dataset)))
         self.contenders: list[Contender] = []
 
