@@ -38,7 +38,7 @@ typedef enum Share
 /* One aggregate being split. */
 typedef struct Split
 {
-	ShardQuery *query;
+	const Grouping *grouping;
 	const Aggref *aggref;
 	Share share;
 	const char *name;
@@ -106,14 +106,11 @@ ms_count_rows(void)
 static Expr *
 on_shards(Split *split, Aggref *partial)
 {
-	ShardQuery query = *split->query;
-
 	if (split->share == SHARE_ALL)
 		partial->aggfilter = split->aggref->aggfilter;
-	else
-		query.speculative = true;
 	if (split->refusal == NULL)
-		split->refusal = ms_refusal(&query, USE_OUTPUT, (Expr *) partial);
+		split->refusal = ms_grouping_refusal(
+			split->grouping, USE_OUTPUT, (Expr *) partial, split->share != SHARE_ALL);
 	split->partials = lappend(split->partials, partial);
 	return (Expr *) partial;
 }
@@ -390,7 +387,7 @@ adopt(Grouping *grouping, const Split *split)
 Expr *
 ms_split_aggregate(Grouping *grouping, Aggref *aggref)
 {
-	Split split = {.query = grouping->query,
+	Split split = {.grouping = grouping,
 				   .aggref = aggref,
 				   .name = get_func_name(aggref->aggfnoid)};
 	bool distinct = aggref->aggdistinct != NIL;

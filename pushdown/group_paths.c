@@ -8,9 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -20,8 +17,8 @@
 #include "optimizer/tlist.h"
 
 #include "merge/finish.h"
+#include "pushdown/branches.h"
 #include "pushdown/eager.h"
-#include "pushdown/grouping.h"
 
 /* The step of the query that is being planned. */
 typedef struct Step
@@ -147,25 +144,21 @@ add_keys(Stack *stack)
 	}
 }
 
-/* If the shards' groups are joined or filtered before the Agg, tests is what by. */
+/* tests is what the shards' groups are joined or filtered by before the Agg. */
 static Stack *
-split_step(const Step *step, const ShardQuery *rows, Relids relids, bool thinned,
-		   List *tests, bool distinct_on_shards)
+split_step(const Step *step, Grouping start, List *tests)
 {
 	Stack *stack = palloc0(sizeof(Stack));
-	ShardQuery *query = ms_query_copy(rows);
+	ShardQuery *query = ms_query_copy(start.query);
 
 	query->grouped = true;
-	query->speculative = thinned;
 	query->outputs = NIL;
 	stack->step = step;
 	stack->input = create_empty_pathtarget();
 	stack->output = create_empty_pathtarget();
-	stack->grouping = (Grouping){.root = step->root,
-								 .query = query,
-								 .relids = relids,
-								 .finer = thinned || step->sets != NULL,
-								 .distinct_on_shards = distinct_on_shards};
+	stack->grouping = start;
+	stack->grouping.query = query;
+	stack->grouping.finer |= step->sets != NULL;
 
 	add_keys(stack);
 	ms_add_group_key(&stack->grouping, (Expr *) tests);
@@ -173,21 +166,13 @@ split_step(const Step *step, const ShardQuery *rows, Relids relids, bool thinned
 	add_outputs((Node *) step->having, stack);
 
 	/* A value could be counted in several of a shard's groups. */
-	if (distinct_on_shards && stack->grouping.finer && query->whole_by != NIL)
-		return split_step(step, rows, relids, thinned, tests, false);
-
-	/* Without GROUP BY, MySQL would return a row even for an empty shard. */
-	if (query->group_keys == NIL && query->buckets == NIL &&
-		(step->keys != NIL || stack->grouping.finer || query->outputs == NIL))
+	if (start.distinct_on_shards && stack->grouping.finer && query->whole_by != NIL)
 	{
-		ms_query_output(query, (Expr *) ms_count_rows());
-		query->having = list_make1(
-			make_opclause(Int8LessOperator, BOOLOID, false,
-						  (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-											 Int64GetDatum(0), false, FLOAT8PASSBYVAL),
-						  (Expr *) ms_count_rows(), InvalidOid, InvalidOid));
+		start.distinct_on_shards = false;
+		return split_step(step, start, tests);
 	}
-	query->nreturned = list_length(query->outputs);
+
+	ms_close_groups(query, step->keys != NIL || stack->grouping.finer);
 	return stack;
 }
 
@@ -294,32 +279,6 @@ stream_groups(Stack *stack, List *pathkeys)
 	return true;
 }
 
-/* A path for the shards' groups, given how many rows they make them from. */
-static Path *
-make_groups_path(const Stack *stack, const RelOptInfo *source, double rows,
-				 List *pathkeys)
-{
-	PlannerInfo *root = stack->step->root;
-	ShardQuery *query = stack->grouping.query;
-	int nshards = Max(ms_shard_rel(source)->nshards, 1);
-	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), source, sizeof(RelOptInfo));
-
-	/* It keeps the source's restrictions, for core to find the constant ones. */
-	rel->reloptkind = RELOPT_UPPER_REL;
-	rel->relid = 0;
-	rel->reltarget = create_empty_pathtarget();
-	for (int i = 0; i < query->nreturned; i++)
-		add_column_to_pathtarget(rel->reltarget, list_nth(query->outputs, i), 0);
-	set_pathtarget_cost_width(root, rel->reltarget);
-
-	return ms_make_path(root, rel, query,
-						nshards * ms_estimate_groups(root,
-													 list_concat_copy(query->group_keys,
-																	  query->buckets),
-													 clamp_row_est(rows / nshards)),
-						pathkeys);
-}
-
 static bool
 aggregates_sort(const Stack *stack)
 {
@@ -383,58 +342,103 @@ expected_to_repeat(const Stack *stack, Path *scan, Path *join)
 					   scan != NULL ? ms_join_columns(join, scan) : NIL);
 }
 
+static List *
+key_order(const Step *step)
+{
+	if (step->sets != NULL)
+		return step->root->group_pathkeys;
+	if (!grouping_is_sortable(step->clauses))
+		return NIL;
+	return make_pathkeys_for_sortclauses(step->root, step->clauses,
+										 step->root->processed_tlist);
+}
+
+/* The estimates are too rough to let core's paths compete with this one. */
+static void
+replace_paths(Stack *stack, Path *groups)
+{
+	const Step *step = stack->step;
+	PlannerInfo *root = step->root;
+	Path *path = make_agg_path(
+		stack, groups, key_order(step),
+		ms_estimate_groups(
+			root, get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
+			groups->rows));
+
+	step->rel->pathlist = list_make1(
+		ms_finish_path(root, path, stack->originals, step->having, step->target));
+}
+
+static bool
+is_refused(const Stack *stack, const RelOptInfo *source)
+{
+	if (stack->grouping.refusal != NULL)
+		ms_note(ms_shard_rel(source),
+				stack->step->is_distinct ? "DISTINCT" : "aggregation",
+				stack->grouping.refusal);
+	return stack->grouping.refusal != NULL;
+}
+
 /* scan is NULL if source is all that the step reads; else it is a part of join. */
-static Path *
-make_stack(const Step *step, RelOptInfo *source, Path *scan, Path *join,
-		   const char **refusal)
+static bool
+group_on_shards(const Step *step, RelOptInfo *source, Path *scan, Path *join)
 {
 	PlannerInfo *root = step->root;
 	ShardRel *rel = ms_shard_rel(source);
 	double rows = scan != NULL ? scan->rows : source->rows;
-	List *pathkeys = NIL;
+	Grouping start = {.root = root,
+					  .query = scan != NULL ? ms_path_query(scan) :
+											  ms_query_copy(rel->query),
+					  .relids = source->relids,
+					  .finer = scan != NULL || rel->local_conditions != NIL,
+					  .distinct_on_shards = true};
 	bool streams = false;
 	Stack *stack;
 	Path *path;
 
+	start.query->speculative = start.finer;
 	stack =
-		split_step(step, scan != NULL ? ms_path_query(scan) : rel->query,
-				   source->relids, scan != NULL || rel->local_conditions != NIL,
+		split_step(step, start,
 				   list_concat(scan != NULL ? ms_join_columns(join, scan) : NIL,
-							   extract_actual_clauses(rel->local_conditions, false)),
-				   true);
-	*refusal = stack->grouping.refusal;
-	if (*refusal != NULL)
-		return NULL;
+							   extract_actual_clauses(rel->local_conditions, false)));
+	if (is_refused(stack, source))
+		return false;
 
-	if (step->sets != NULL)
-		pathkeys = root->group_pathkeys;
-	else if (grouping_is_sortable(step->clauses))
-		pathkeys =
-			make_pathkeys_for_sortclauses(root, step->clauses, root->processed_tlist);
 	if (scan == NULL)
 	{
 		stack->grouping.query->runs_once = root->parent_root == NULL;
 		if (step->having != NIL)
-			streams =
-				!push_having_and_top(stack, rel) && stream_groups(stack, pathkeys);
-		else if (!(streams = stream_groups(stack, pathkeys)))
+			streams = !push_having_and_top(stack, rel) &&
+					  stream_groups(stack, key_order(step));
+		else if (!(streams = stream_groups(stack, key_order(step))))
 			push_having_and_top(stack, rel);
 	}
+	ms_check_grouping_pays(&stack->grouping, expected_to_repeat(stack, scan, join),
+						   rows, rel->nshards);
+	if (is_refused(stack, source))
+		return false;
 
-	path = make_groups_path(stack, source, rows, streams ? pathkeys : NIL);
-	*refusal = "the shards would return nearly as many groups as rows";
-	if (!ms_grouping_pays(&stack->grouping, expected_to_repeat(stack, scan, join), rows,
-						  rel->nshards))
-		return NULL;
+	path =
+		ms_groups_path(&stack->grouping, source, rows, streams ? key_order(step) : NIL);
+	replace_paths(stack, scan != NULL ? ms_replace_scan(root, join, scan, path) : path);
+	return true;
+}
 
-	if (scan != NULL)
-		path = ms_replace_scan(root, join, scan, path);
-	path = make_agg_path(
-		stack, path, pathkeys,
-		ms_estimate_groups(
-			root, get_sortgrouplist_exprs(step->clauses, root->processed_tlist),
-			path->rows));
-	return ms_finish_path(root, path, stack->originals, step->having, step->target);
+static void
+group_in_branches(const Step *step, RelOptInfo *source, List *branches)
+{
+	Grouping start = {.root = step->root,
+					  .query = palloc0(sizeof(ShardQuery)),
+					  .relids = source->relids,
+					  .branches = branches};
+	Stack *stack = split_step(step, start, NIL);
+	Path *path = NULL;
+
+	if (stack->grouping.refusal == NULL)
+		path = ms_append_groups(&stack->grouping, source,
+								expected_to_repeat(stack, NULL, NULL));
+	if (!is_refused(stack, linitial(branches)))
+		replace_paths(stack, path);
 }
 
 /* An index gives the least valid date at once, but MIN() would have to test them all.
@@ -458,26 +462,11 @@ reads_dates_by_index(const Path *path)
 	return false;
 }
 
-/* Returns whether it could; the estimates are too rough to let core's paths compete. */
-static bool
-replace_paths(const Step *step, RelOptInfo *source, Path *scan, Path *join)
-{
-	const char *refusal;
-	Path *path = make_stack(step, source, scan, join, &refusal);
-
-	if (path == NULL)
-	{
-		ms_note(ms_shard_rel(source), step->is_distinct ? "DISTINCT" : "aggregation",
-				refusal);
-		return false;
-	}
-	step->rel->pathlist = list_make1(path);
-	return true;
-}
-
 static void
 plan_step(Step *step, RelOptInfo *input)
 {
+	List *branches;
+
 	foreach_ptr(Path, path, step->rel->pathlist)
 	{
 		if (reads_dates_by_index(path))
@@ -491,11 +480,16 @@ plan_step(Step *step, RelOptInfo *input)
 	if (step->root->parse->groupingSets != NIL && step->sets == NULL)
 		return;
 
-	if (ms_shard_rel(input) != NULL && replace_paths(step, input, NULL, NULL))
+	if ((branches = ms_branches(step->root, input)) != NIL)
+	{
+		group_in_branches(step, input, branches);
+		return;
+	}
+	if (ms_shard_rel(input) != NULL && group_on_shards(step, input, NULL, NULL))
 		return;
 	foreach_ptr(Path, scan, ms_groupable_scans(step->root, input->cheapest_total_path))
 	{
-		if (replace_paths(step, scan->parent, scan, input->cheapest_total_path))
+		if (group_on_shards(step, scan->parent, scan, input->cheapest_total_path))
 			return;
 	}
 }

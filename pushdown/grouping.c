@@ -8,13 +8,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
 
-#include "pushdown/grouping.h"
+#include "pushdown/branches.h"
 
 /* Grouping on MySQL is not worth it if it would leave this share of this many rows. */
 #define POOR_REDUCTION 0.9
@@ -22,6 +26,17 @@
 
 /* A string column of up to 64 characters is likelier a label than free text. */
 #define MAX_LABEL_BYTES 256
+
+const char *
+ms_grouping_refusal(const Grouping *grouping, Usage usage, Expr *expr, bool speculative)
+{
+	ShardQuery query = *grouping->query;
+
+	query.speculative |= speculative;
+	if (grouping->branches != NIL)
+		return ms_branches_refusal(grouping, usage, expr, query.speculative);
+	return ms_refusal(&query, usage, expr);
+}
 
 static bool
 try_sending(Grouping *grouping, Expr *expr)
@@ -33,7 +48,7 @@ try_sending(Grouping *grouping, Expr *expr)
 	bool prints =
 		argument != NULL && argument != expr && exprType((Node *) expr) == TEXTOID;
 
-	if (!prints && ms_refusal(query, USE_GROUP_KEY, expr) == NULL)
+	if (!prints && ms_grouping_refusal(grouping, USE_GROUP_KEY, expr, false) == NULL)
 	{
 		query->group_keys = list_append_unique(query->group_keys, expr);
 		ms_query_output(query, expr);
@@ -41,7 +56,8 @@ try_sending(Grouping *grouping, Expr *expr)
 	}
 
 	grouping->finer = true;
-	if (argument == NULL || ms_refusal(query, USE_BUCKET, expr) != NULL)
+	if (argument == NULL ||
+		ms_grouping_refusal(grouping, USE_BUCKET, expr, false) != NULL)
 		return false;
 	query->buckets = list_append_unique(query->buckets, expr);
 	ms_query_output(query, argument);
@@ -66,13 +82,14 @@ add_key(Node *node, void *context)
 		/* Fetch the column itself, so that an error in reading it can name it. */
 		bool relabels_column =
 			IsA(node, RelabelType) && IsA(((RelabelType *) node)->arg, Var) &&
-			ms_refusal(grouping->query, USE_GROUP_KEY, (Expr *) node) == NULL;
+			ms_grouping_refusal(grouping, USE_GROUP_KEY, (Expr *) node, false) == NULL;
 
 		if (!relabels_column && try_sending(grouping, (Expr *) node))
 			return false;
 		if (IsA(node, Var) || IsA(node, PlaceHolderVar))
 		{
-			grouping->refusal = ms_refusal(grouping->query, USE_OUTPUT, (Expr *) node);
+			grouping->refusal =
+				ms_grouping_refusal(grouping, USE_GROUP_KEY, (Expr *) node, false);
 			return true;
 		}
 	}
@@ -152,8 +169,8 @@ looks_unique(const Grouping *grouping, Var *column)
 		   type->kind != REMOTE_YEAR && type->kind != REMOTE_DATE;
 }
 
-bool
-ms_grouping_pays(const Grouping *grouping, List *repeating, double rows, int nshards)
+static bool
+grouping_pays(const Grouping *grouping, List *repeating, double rows, int nshards)
 {
 	const ShardQuery *query = grouping->query;
 	double per_shard = clamp_row_est(rows / Max(nshards, 1));
@@ -179,4 +196,64 @@ ms_grouping_pays(const Grouping *grouping, List *repeating, double rows, int nsh
 	}
 	return columns == NIL || ms_estimate_groups(grouping->root, columns, per_shard) <=
 								 per_shard * POOR_REDUCTION;
+}
+
+void
+ms_check_grouping_pays(Grouping *grouping, List *repeating, double rows, int nshards)
+{
+	if (!grouping_pays(grouping, repeating, rows, nshards))
+		grouping->refusal = "the shards would return nearly as many groups as rows";
+}
+
+void
+ms_close_groups(ShardQuery *query, bool omit_empty)
+{
+	if (query->group_keys == NIL && query->buckets == NIL &&
+		(omit_empty || query->outputs == NIL))
+	{
+		ms_query_output(query, (Expr *) ms_count_rows());
+		query->having = list_make1(
+			make_opclause(Int8LessOperator, BOOLOID, false,
+						  (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+											 Int64GetDatum(0), false, FLOAT8PASSBYVAL),
+						  (Expr *) ms_count_rows(), InvalidOid, InvalidOid));
+	}
+	query->nreturned = list_length(query->outputs);
+}
+
+PathTarget *
+ms_target_of(PlannerInfo *root, List *exprs)
+{
+	PathTarget *target = create_empty_pathtarget();
+
+	target->exprs = exprs;
+	return set_pathtarget_cost_width(root, target);
+}
+
+RelOptInfo *
+ms_groups_rel(const Grouping *grouping, const RelOptInfo *source)
+{
+	const ShardQuery *query = grouping->query;
+	RelOptInfo *rel = memcpy(palloc(sizeof(RelOptInfo)), source, sizeof(RelOptInfo));
+
+	/* It keeps the source's restrictions, for core to find the constant ones. */
+	rel->reloptkind = RELOPT_UPPER_REL;
+	rel->relid = 0;
+	rel->reltarget = ms_target_of(
+		grouping->root, list_truncate(list_copy(query->outputs), query->nreturned));
+	return rel;
+}
+
+Path *
+ms_groups_path(const Grouping *grouping, const RelOptInfo *source, double rows,
+			   List *pathkeys)
+{
+	ShardQuery *query = grouping->query;
+	int nshards = Max(ms_shard_rel(source)->nshards, 1);
+	double each = ms_estimate_groups(
+		grouping->root, list_concat_copy(query->group_keys, query->buckets),
+		clamp_row_est(rows / nshards));
+
+	return ms_make_path(grouping->root, ms_groups_rel(grouping, source), query,
+						nshards * each, pathkeys);
 }

@@ -12,10 +12,15 @@ typedef struct Grouping
 	PlannerInfo *root;
 	ShardQuery *query; /* gains group keys and outputs */
 	Relids relids;	   /* that it covers; other relations are joined to it later */
+	List *branches;	   /* if set, these logical tables stand in for the query's */
 	bool finer;		   /* the shards' groups are not the query's */
 	bool distinct_on_shards; /* count(DISTINCT) may be summed, where the rules allow */
 	const char *refusal;
 } Grouping;
+
+/* Like ms_refusal(), but sees through a union. */
+extern const char *ms_grouping_refusal(const Grouping *grouping, Usage usage,
+									   Expr *expr, bool speculative);
 
 /* Makes the expression computable from the shards' groups, and constant in each. */
 extern void ms_add_group_key(Grouping *grouping, Expr *expr);
@@ -28,10 +33,19 @@ extern bool ms_groups_are_whole(Grouping *grouping, Expr *extra_key, Locality wi
 
 extern double ms_estimate_groups(PlannerInfo *root, List *exprs, double rows);
 
-/* Would the shards' groups be fewer enough than these rows?  Some columns are taken to
+/* Refuses groups that are hardly fewer than these rows; some columns are known to
  * repeat. */
-extern bool ms_grouping_pays(const Grouping *grouping, List *repeating, double rows,
-							 int nshards);
+extern void ms_check_grouping_pays(Grouping *grouping, List *repeating, double rows,
+								   int nshards);
+
+/* Completes the query's outputs.  Without keys, MySQL has a group even of no rows. */
+extern void ms_close_groups(ShardQuery *query, bool omit_empty);
+
+/* The relation and path of the shards' groups, which they make from this many rows. */
+extern PathTarget *ms_target_of(PlannerInfo *root, List *exprs);
+extern RelOptInfo *ms_groups_rel(const Grouping *grouping, const RelOptInfo *source);
+extern Path *ms_groups_path(const Grouping *grouping, const RelOptInfo *source,
+							double rows, List *pathkeys);
 
 extern Aggref *ms_count_rows(void);
 

@@ -319,12 +319,16 @@ ms_add_scan_paths(PlannerInfo *root, RelOptInfo *rel)
 	bool groups = parse->hasAggs || parse->groupClause != NIL ||
 				  parse->groupingSets != NIL || root->hasHavingQual ||
 				  (parse->distinctClause != NIL && !parse->hasDistinctOn);
-	bool is_whole_from = bms_is_subset(root->all_baserels, rel->relids);
+
+	/* Each branch of a UNION ALL can be ordered and limited like the whole. */
+	bool is_whole_from = bms_is_subset(
+		root->all_baserels, IS_OTHER_REL(rel) ? rel->top_parent_relids : rel->relids);
 	bool feeds_limit = is_whole_from && !groups && parse->distinctClause == NIL;
 	ShardQuery *unordered = ms_query_copy(shard_rel->query);
 
-	unordered->runs_once =
-		is_whole_from && root->parent_root == NULL && parse->commandType == CMD_SELECT;
+	unordered->runs_once = is_whole_from && !IS_OTHER_REL(rel) &&
+						   root->parent_root == NULL &&
+						   parse->commandType == CMD_SELECT;
 
 	if (root->query_pathkeys != NIL && !groups)
 	{

@@ -61,3 +61,20 @@ CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = id % 9 / 4 WHERE id I
 SELECT test.check($$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM orders $$);
 SELECT test.check($$ SELECT sum(weight::real) > 0 FROM orders $$);
 SELECT test.check($$ SELECT count(*) FROM orders WHERE random() < 2 $$);
+
+-- Each branch of a UNION ALL groups on its shards, whatever it makes of the columns.
+SELECT test.check($$ SELECT side, status, avg(amount), count(DISTINCT who) FROM (
+    SELECT 'sold' AS side, status, price AS amount, buyer AS who FROM orders
+    UNION ALL SELECT 'given', 'none', -price, 7 FROM orders) both_sides WHERE amount <> 0 GROUP BY 1, 2 $$);
+SELECT test.check($$ SELECT side, count(*) FROM (
+    SELECT 1 AS side, id, status FROM orders UNION ALL SELECT 2, -id, 'x' || id FROM orders) both_sides
+    WHERE id > 0 AND status ~ 'a' GROUP BY 1 $$);
+SELECT test.check($$ SELECT sum(length(x)) FROM (SELECT md5(status) AS x FROM orders UNION ALL SELECT status FROM orders) u $$);
+SELECT test.check($$ SELECT sum(id) FROM (SELECT id FROM orders UNION ALL SELECT 5) with_a_local_row $$);
+
+-- So does each partition.
+CREATE TABLE ledger (LIKE orders) PARTITION BY RANGE (id);
+ALTER TABLE ledger ATTACH PARTITION orders FOR VALUES FROM (0) TO (1000);
+CREATE VIEW copy.ledger AS TABLE copy.orders;
+SELECT test.check($$ SELECT gift, count(*) FROM ledger WHERE item = 3 AND now() > '2000-01-01' GROUP BY 1 $$);
+SELECT test.check($$ SELECT count(*) FROM ledger WHERE now() < '2000-01-01' $$);

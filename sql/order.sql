@@ -48,3 +48,6 @@ MOVE 300 IN up;
 FETCH up;
 FETCH PRIOR FROM down;
 COMMIT;
+
+-- Each branch of a UNION ALL sends its own best.
+SELECT test.check($$ SELECT id FROM orders UNION ALL SELECT buyer + 390::bigint FROM orders ORDER BY 1 DESC LIMIT 3 OFFSET 1 $$);

@@ -226,7 +226,12 @@ class QueryMaker:
             return f"FROM {tables}{self._where(conditions)}"
 
     def _first_table(self) -> str:
-        form = self.dice.pick(["table"] * 12 + ["view", "subquery", "with", "copies"])
+        forms = ["view", "subquery", "with", "copies", "union"]
+        form = self.dice.pick(["table"] * 12 + forms)
+        if form == "union":
+            names = ", ".join(f'"{column.name}"' for column in self.make.columns)
+            others = names.replace('"id"', "id + 100000")
+            return f"(SELECT {names} FROM t UNION ALL SELECT {others} FROM u) t"
         if form in ["subquery", "with"]:
             inner = f"SELECT * FROM t{self._where([])}"
             if form == "subquery":
