@@ -10,6 +10,7 @@
 
 #include "commands/explain.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "storage/latch.h"
 #include "utils/guc_tables.h"
 
@@ -75,6 +76,23 @@ typedef RangeTblEntry RelationPermissions;
 #define ms_set_reverse_sort(clause, reverse) ((void) 0)
 #define ms_without_grouping_marks(root, expr) copyObject(expr)
 #endif
+
+/* The members of a class, with those of these child relations. */
+static inline List *
+ms_eclass_members(EquivalenceClass *eclass, Relids relids)
+{
+#if PG_VERSION_NUM >= 180000
+	EquivalenceMemberIterator members;
+	List *all = NIL;
+
+	setup_eclass_member_iterator(&members, eclass, relids);
+	for (EquivalenceMember *member; (member = eclass_member_iterator_next(&members));)
+		all = lappend(all, member);
+	return all;
+#else
+	return eclass->ec_members;
+#endif
+}
 
 #if PG_VERSION_NUM < 170000
 #define ms_create_wait_set(nevents) CreateWaitEventSet(TopMemoryContext, nevents)

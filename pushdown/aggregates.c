@@ -362,7 +362,7 @@ over_distinct_inputs(Grouping *grouping, const Aggref *aggref)
 {
 	Aggref *copy = copyObject(unconstify(Aggref *, aggref));
 
-	ms_add_group_key(grouping, (Expr *) copy->args);
+	ms_add_conditional_key(grouping, (Expr *) copy->args, copy->aggfilter != NULL);
 	ms_add_group_key(grouping, copy->aggfilter);
 	grouping->finer = true;
 	copy->aggno = copy->aggtransno = -1;
@@ -381,7 +381,8 @@ adopt(Grouping *grouping, const Split *split)
 		grouping->finer = true;
 	}
 	if (split->share == SHARE_COUNT)
-		ms_add_group_key(grouping, split->argument);
+		ms_add_conditional_key(grouping, split->argument,
+							   split->aggref->aggfilter != NULL);
 }
 
 Expr *

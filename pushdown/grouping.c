@@ -32,7 +32,7 @@ ms_grouping_refusal(const Grouping *grouping, Usage usage, Expr *expr, bool spec
 {
 	ShardQuery query = *grouping->query;
 
-	query.speculative |= speculative;
+	query.speculative |= speculative || grouping->conditional;
 	if (grouping->branches != NIL)
 		return ms_branches_refusal(grouping, usage, expr, query.speculative);
 	return ms_refusal(&query, usage, expr);
@@ -68,7 +68,9 @@ static bool
 add_key(Node *node, void *context)
 {
 	Grouping *grouping = context;
+	bool conditional = grouping->conditional;
 	Relids relids;
+	bool refused;
 
 	if (node == NULL)
 		return false;
@@ -95,7 +97,12 @@ add_key(Node *node, void *context)
 	}
 	else
 		grouping->finer = true;
-	return expression_tree_walker(node, add_key, context);
+
+	grouping->conditional |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) ||
+							 IsA(node, BoolExpr) || IsA(node, RowCompareExpr);
+	refused = expression_tree_walker(node, add_key, context);
+	grouping->conditional = conditional;
+	return refused;
 }
 
 void
@@ -105,6 +112,14 @@ ms_add_group_key(Grouping *grouping, Expr *expr)
 		grouping->refusal = "a volatile function or a subquery is run for each row";
 	else if (grouping->refusal == NULL)
 		add_key((Node *) expr, grouping);
+}
+
+void
+ms_add_conditional_key(Grouping *grouping, Expr *expr, bool conditional)
+{
+	grouping->conditional = conditional;
+	ms_add_group_key(grouping, expr);
+	grouping->conditional = false;
 }
 
 static List *

@@ -15,6 +15,7 @@ typedef struct Grouping
 	List *branches;	   /* if set, these logical tables stand in for the query's */
 	bool finer;		   /* the shards' groups are not the query's */
 	bool distinct_on_shards; /* count(DISTINCT) may be summed, where the rules allow */
+	bool conditional;		 /* the key being added is computed for some rows only */
 	const char *refusal;
 } Grouping;
 
@@ -24,6 +25,9 @@ extern const char *ms_grouping_refusal(const Grouping *grouping, Usage usage,
 
 /* Makes the expression computable from the shards' groups, and constant in each. */
 extern void ms_add_group_key(Grouping *grouping, Expr *expr);
+
+/* The same, for an expression that must not fail on the rows that skip it. */
+extern void ms_add_conditional_key(Grouping *grouping, Expr *expr, bool conditional);
 
 /* An expression of the aggregate's value, from aggregates over the shards' groups. */
 extern Expr *ms_split_aggregate(Grouping *grouping, Aggref *aggref);

@@ -37,7 +37,8 @@ add_pathkey(ShardQuery *query, Relids relids, const PathKey *pathkey)
 
 	if (pathkey->pk_eclass->ec_has_volatile)
 		return refusal;
-	foreach_node(EquivalenceMember, member, pathkey->pk_eclass->ec_members)
+	foreach_node(EquivalenceMember, member,
+				 ms_eclass_members(pathkey->pk_eclass, relids))
 	{
 		if (bms_is_empty(member->em_relids) ||
 			!bms_is_subset(member->em_relids, relids))

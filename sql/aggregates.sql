@@ -56,6 +56,10 @@ CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = 1e308 WHERE id IN (0,
 SELECT sum(weight) FROM orders;
 SELECT item, sum(weight) FROM orders GROUP BY 1;
 \set VERBOSITY default
+
+-- What overflows on a row that PostgreSQL skips is not for the shards to compute.
+SELECT max(CASE WHEN md5(id::text) < '1' THEN weight + weight END) < 10 AS in_case,
+       max(weight + weight) FILTER (WHERE md5(id::text) < '1') < 10 AS in_filter FROM orders;
 CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = id % 9 / 4 WHERE id IN (0, 10)');
 
 SELECT test.check($$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price) FROM orders $$);

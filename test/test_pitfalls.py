@@ -168,6 +168,37 @@ def test_aggregates_over_groups_that_span_shards(pg, create_table):
     assert rows(pg, top) == [("q", 18)]
 
 
+@pytest.mark.parametrize("negated", ["-v", "id - v"])
+def test_most_negative_bigint_has_no_negative(pg, values, negated):
+    values("bigint", "bigint", -(2**63))
+    with pytest.raises(psycopg.errors.NumericValueOutOfRange):
+        rows(pg, f"SELECT id FROM t WHERE {negated} < 0")
+
+
+def test_tables_of_one_database_differ_in_collation(pg, shop):
+    for shard in shop:
+        # MariaDB's headers give all uca1400 collations one number.
+        mariadb = "MariaDB" in shard.sql("SELECT version()")[0][0]
+        for n, strength in enumerate(["ai_ci", "as_cs"]):
+            collation = f"utf8mb4_uca1400_{strength}" if mariadb else "utf8mb4_bin"
+            shard.sql(
+                f"CREATE TABLE t_{n}"
+                f" (id int PRIMARY KEY, v varchar(9) COLLATE {collation});"
+                f"INSERT INTO t_{n} VALUES ({shard.db_index}, '{'aA'[n]}')"
+            )
+    pg.execute(
+        "CREATE FOREIGN TABLE t (id int, v text) SERVER shop"
+        " OPTIONS (db_key 'id', db_algorithm 'mod', db_count '4',"
+        " table_key 'v', table_algorithm 'crc32', table_count '2');"
+        "INSERT INTO mysql_shard.routing_rule"
+        " (logical_table, db_index, period_start, period_end, table_name)"
+        " SELECT 't', n / 2, n % 2, n % 2, 't_' || n % 2 FROM generate_series(0, 7) n"
+    )
+    query = "SELECT count(*) FROM t a LEFT JOIN t b ON a.id = b.id AND a.v <> b.v"
+    assert "UNION ALL" in "".join(column(pg, f"EXPLAIN VERBOSE {query}"))
+    assert column(pg, query) == [8]
+
+
 def test_outer_join_with_a_filter_on_its_key(pg, create_table):
     create_table("parent", "id bigint", "id bigint", [(4,), (5,)])
     create_table("child", "id bigint, n int", "id bigint, n int", [(4, 1), (4, 2)])

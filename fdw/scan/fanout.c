@@ -86,8 +86,9 @@ plain_branch(const Fanout *fanout, int n)
 	initStringInfo(&sql);
 	appendStringInfoString(&sql, "SELECT 1");
 	foreach_member(attnum, fanout->columns[n])
-		appendStringInfo(&sql, ", %s",
-						 fanout->writer.tables[n].table->columns[attnum - 1].quoted);
+		appendStringInfo(
+			&sql, ", %s",
+			ms_union_column(&fanout->writer.tables[n], (AttrNumber) attnum));
 	appendStringInfo(&sql, " FROM %cA", TABLE_MARK);
 	return sql.data;
 }

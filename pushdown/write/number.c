@@ -116,10 +116,18 @@ write_arithmetic(Writer *writer, const Call *call)
 							(int) log10(left->size + 1) + 1 + left->scale, left->scale);
 	}
 
-	result->sql =
-		psprintf("(%s %s %s)", left_sql, call->rewrite->text,
-				 divides ? nonzero_divisor(writer, call) : ms_sql(writer, right));
+	/* In integers, MariaDB misses the overflow of 0 minus the most negative one. */
+	if (result->class == CLASS_INTEGER && symbol == '-' && right->size >= SAFE_BIGINT)
+		result->sql =
+			psprintf("((%s + 0.0 - %s) DIV 1)", left_sql, ms_sql(writer, right));
+	else
+		result->sql =
+			psprintf("(%s %s %s)", left_sql, call->rewrite->text,
+					 divides ? nonzero_divisor(writer, call) : ms_sql(writer, right));
 
+	if (result->class == CLASS_DOUBLE)
+		writer->may_raise |= !divides || right->constant == NULL ||
+							 fabs(strtod(ms_sql(writer, right), NULL)) < 1;
 	if (result->class == CLASS_NUMERIC)
 		return ms_checked_decimal(writer, result);
 	return result->class == CLASS_INTEGER ?
@@ -241,7 +249,7 @@ const Rewrite ms_number_rewrites[] = {
 	{"/", "ii", write_arithmetic, "DIV"},
 	{"%", "ii", write_arithmetic, "%"},
 	{"mod", "ii", write_arithmetic, "%"},
-	{"-", "i", write_unary, "(0 - $1)"},
+	{"-", "i", write_unary, "($1 * -1)"},
 	{"abs", "i", write_unary, "ABS($1)"},
 	{"&", "ii", write_bitwise, "CAST($1 & $2 AS SIGNED)"},
 	{"|", "ii", write_bitwise, "CAST($1 | $2 AS SIGNED)"},

@@ -40,6 +40,18 @@ mark_nullable(Writer *writer, Node *from, bool nullable)
 	}
 }
 
+/* Collations that headers cannot tell apart might differ, which a UNION refuses. */
+char *
+ms_union_column(const WriterTable *table, AttrNumber attnum)
+{
+	const ColumnType *type = ms_column_type(table->table, table->shard, attnum);
+	const char *name = table->table->columns[attnum - 1].quoted;
+
+	return type->collation_unsure ?
+			   psprintf("%1$s COLLATE %2$s_bin %1$s", name, type->charset) :
+			   pstrdup(name);
+}
+
 void
 ms_writer_init(Writer *writer, const ShardQuery *query)
 {
@@ -394,8 +406,7 @@ write_partial_groups(Writer *writer, const ShardQuery *query, List *filters)
 	StringInfoData sql;
 
 	foreach_node(Var, key, query->group_keys)
-		outputs = add_item(outputs,
-						   writer->tables[0].table->columns[key->varattno - 1].quoted);
+		outputs = add_item(outputs, ms_union_column(&writer->tables[0], key->varattno));
 	foreach_node(String, partial, writer->partials)
 		outputs = add_item(outputs, psprintf("%s `#%d`", strVal(partial),
 											 foreach_current_index(partial) + 1));

@@ -37,6 +37,9 @@ typedef enum Usage
 /* NULL if the shards can do that with the expression; otherwise why not. */
 extern const char *ms_refusal(const ShardQuery *query, Usage usage, Expr *expr);
 
+/* A column as an output of one branch of a UNION over several tables. */
+extern char *ms_union_column(const WriterTable *table, AttrNumber attnum);
+
 /* Leaves the shard of each table to be set. */
 extern void ms_writer_init(Writer *writer, const ShardQuery *query);
 
