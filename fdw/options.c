@@ -76,6 +76,23 @@ ms_trim(const char *string)
 	return pnstrdup(string, length);
 }
 
+static int
+plain_letter(char letter)
+{
+	return letter == ' ' || letter == '-' ? '_' : pg_ascii_tolower(letter);
+}
+
+bool
+ms_spells(const char *typed, const char *word)
+{
+	for (; *word != '\0'; typed++, word++)
+	{
+		if (plain_letter(*typed) != plain_letter(*word))
+			return false;
+	}
+	return *typed == '\0';
+}
+
 const char *
 ms_closest_word(const char *word, List *candidates)
 {
@@ -171,14 +188,12 @@ ms_option_bool(List *options, const char *name, bool fallback)
 int
 ms_option_choice(DefElem *option, const char *const *choices)
 {
-	char *value = ms_trim(defGetString(option));
+	const char *value = ms_trim(defGetString(option));
 	List *words = NIL;
 
-	for (char *gap = strpbrk(value, " _"); gap != NULL; gap = strpbrk(gap, " _"))
-		*gap = '-';
 	for (int i = 0; choices[i] != NULL; i++)
 	{
-		if (pg_strcasecmp(value, choices[i]) == 0)
+		if (ms_spells(value, choices[i]))
 			return i;
 		words = lappend(words, unconstify(char *, choices[i]));
 	}

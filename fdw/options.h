@@ -43,6 +43,9 @@ extern bool ms_zero_dates_raise(Oid relid);
 /* A copy without the surrounding spaces. */
 extern char *ms_trim(const char *string);
 
+/* Is it that word, in any case, with a space, - or _ between its parts? */
+extern bool ms_spells(const char *typed, const char *word);
+
 /* For hints: the C string that word may be a slip for, or NULL; "a, b, c". */
 extern const char *ms_closest_word(const char *word, List *candidates);
 extern char *ms_join_words(List *words);

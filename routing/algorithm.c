@@ -14,6 +14,7 @@
 #include "port/pg_bswap.h"
 #include "utils/datetime.h"
 
+#include "fdw/options.h"
 #include "routing/algorithm.h"
 
 /* The world's clocks run from UTC-12 to UTC+14. */
@@ -368,7 +369,7 @@ ms_find_method(const char *name)
 {
 	for (const Method *method = ms_methods; method->name != NULL; method++)
 	{
-		if (pg_strcasecmp(name, method->name) == 0)
+		if (ms_spells(name, method->name))
 			return method;
 	}
 	return NULL;

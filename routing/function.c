@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "fdw/compat.h"
 #include "fdw/options.h"
@@ -77,11 +78,15 @@ report_unknown_algorithm(const RoutingKey *key)
 Oid
 ms_function_resolve(const RoutingKey *key, Oid owner)
 {
-	List *names = stringToQualifiedNameList(key->algorithm->function_name, NULL);
+	const char *name = key->algorithm->function_name;
 	List *types = argument_types(key);
 	Oid function = InvalidOid;
+	List *names;
 	Oid result;
 
+	if (!SplitIdentifierString(pstrdup(name), '.', &names))
+		report_unknown_algorithm(key);
+	names = stringToQualifiedNameList(name, NULL);
 	for (int i = 0; i < list_length(types) && !OidIsValid(function); i++)
 		function = find_function(names, list_nth_oid(types, i));
 	if (!OidIsValid(function))

@@ -89,6 +89,13 @@ server_name_of(const Change *change, HeapTuple row)
 		*DatumGetName(ms_catalog_value(change->catalog, row, Anum_shard_db_server)));
 }
 
+/* A URL may hold a password, which the catalog and errors would show to all. */
+static bool
+is_host(const char *host)
+{
+	return host[0] == '/' || strpbrk(host, "/@, \t") == NULL;
+}
+
 static void
 check_database(const ShardDb *db)
 {
@@ -97,9 +104,12 @@ check_database(const ShardDb *db)
 	foreach_ptr(char, replica, db->replicas)
 	{
 		int port;
+		const char *host = ms_parse_replica(db, replica, &port);
 
-		if (ms_parse_replica(db, replica, &port)[0] == '\0')
+		if (host[0] == '\0')
 			problem = "a replica must not be null or empty";
+		else if (!is_host(host))
+			problem = "a replica must be one name or address, not a URL or a list";
 		else if (port < 1 || port > PG_UINT16_MAX)
 			problem = "a replica's port must be from 1 to 65535";
 	}
@@ -107,6 +117,8 @@ check_database(const ShardDb *db)
 		problem = "db_index must not be negative";
 	else if (db->host[0] == '\0')
 		problem = "host must not be empty";
+	else if (!is_host(db->host))
+		problem = "host must be one name or address, not a URL or a list";
 	else if (strchr(db->host, ':') && strchr(db->host, ':') == strrchr(db->host, ':'))
 		problem = "the port belongs in the column port, not in host";
 	else if (db->port < 1 || db->port > PG_UINT16_MAX)

@@ -37,7 +37,7 @@ SELECT periods('text', $$table_algorithm 'mod', table_count '3'$$, '${0..2}',
     '100000000000000000000001', 'abc');
 SELECT periods('numeric(4,1)', $$table_algorithm 'range'$$, '${0..2}', '1.9', '-0.1');
 SELECT periods('bigint', $$table_algorithm 'jump', table_count '50'$$, '${0..49}', '4711', '-4711');
-SELECT periods('bigint', $$table_algorithm 'java_hash', table_count '50', table_java_type 'String'$$,
+SELECT periods('bigint', $$table_algorithm 'Java Hash', table_count '50', table_java_type 'String'$$,
     '${0..49}', '4711');
 SELECT periods('bigint', $$table_algorithm 'xxh64', table_count '50', table_seed '7'$$,
     '${0..49}', '4711');

@@ -7,6 +7,8 @@ TABLE mysql_shard.shard_db;
 INSERT INTO mysql_shard.shard_db VALUES ('shoe', 4, '127.0.0.1', 3306, 'd');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', -1, '127.0.0.1', 3306, 'd');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, 'db.example:3307', 3306, 'd');
+INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, 'mysql://me:secret@db.example:3307', 3306, 'd');
+INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, 'd', '{a.example b.example}');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 0, 'd');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, ' ');
 INSERT INTO mysql_shard.shard_db VALUES ('shop', 4, '127.0.0.1', 3306, 'd', '{NULL}');
@@ -25,6 +27,7 @@ CREATE FOREIGN TABLE t (user_id bigint) SERVER shop OPTIONS (table_key 'userid')
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (db_key 'id', db_count '2');
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (db_key 'id', db_algorithm 'mod');
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (table_key 'id', table_algorithm 'xxh46');
+CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (table_key 'id', table_algorithm 'id % 4');
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (table_key 'id', table_seed '1');
 CREATE FOREIGN TABLE t (id date) SERVER shop OPTIONS (table_key 'id');
 CREATE FOREIGN TABLE t (id bigint) SERVER shop OPTIONS (table_key 'id', broadcast 'on');

@@ -35,6 +35,7 @@ END $$;
 \pset tuples_only
 SELECT rules($$OPTIONS (db_key 'id', db_algorithm 'xxh64', db_count '2', table_key 'id')$$,
     $$'t_${03..04}', 1000$$);
+SELECT rules($$OPTIONS (table_key 'id')$$, $$'t_${1..2}', 0$$);
 SELECT rules($$OPTIONS (table_key 'id')$$, $$'t_${1..2}', 1000, 1, db_indexes => '{3}'$$);
 SELECT rules($$OPTIONS (table_key 'id', table_algorithm 'mod', table_count '8')$$,
     $$'t_${0..7}', spread => 'round_robin'$$);

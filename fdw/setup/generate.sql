@@ -211,6 +211,10 @@ DECLARE
     by_number boolean;
     added integer;
 BEGIN
+    IF period_width < 1 OR period_width % 1 <> 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('period_width must be a positive whole number, not %s', period_width);
+    END IF;
     IF mysql_shard._is_open_pattern(tables) THEN
         IF num_nonnulls(spread, db_indexes, db_count) > 0 THEN
             RAISE invalid_parameter_value USING
