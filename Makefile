@@ -19,7 +19,7 @@ DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
 PG_CPPFLAGS = -I$(srcdir) $(shell $(MYSQL_CONFIG) --include)
 PG_CFLAGS = -MMD -MP $(if $(WERROR),-Werror)
-SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lcrypto
+SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lzstd -lcrypto
 
 # A client library outside the system's directories must win over one inside them.
 MYSQL_LIBDIR = $(filter-out /usr/lib%,$(shell $(MYSQL_CONFIG) --variable=pkglibdir))

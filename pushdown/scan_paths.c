@@ -19,6 +19,7 @@
 
 #include "fdw/modify/lock.h"
 #include "fdw/statistics/measure.h"
+#include "merge/rollup/rollup.h"
 #include "pushdown/planner.h"
 #include "pushdown/ranges.h"
 
@@ -148,6 +149,10 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 				MEASURE_IF_NONE);
 	shards = ms_unknown_shards(table, shards, attnums);
 	if ((bms_is_empty(shards) && bms_is_empty(unmeasured)) || wants_no_rows(root))
+		return;
+
+	/* Reading a rollup must send nothing; its fallback is planned by guessing. */
+	if (strcmp(planner_rt_fetch(rel->relid, root)->eref->aliasname, ROLLUP_SOURCE) == 0)
 		return;
 
 	/* The executor checks privileges, and has yet to do so. */

@@ -27,6 +27,7 @@ typedef struct CacheEntry
 } CacheEntry;
 
 static HTAB *cache;
+static Routing confined; /* see ms_routing_confine() */
 
 static void
 invalidate_entries(bool only_with_functions)
@@ -141,11 +142,30 @@ load_entry(Oid relid)
 	return entry;
 }
 
+void
+ms_routing_confine(const Routing *routing, Shard *shard)
+{
+	static uint64 version = PG_UINT64_MAX; /* others count upwards */
+
+	confined.relid = InvalidOid;
+	if (routing != NULL)
+		confined = (Routing){.relid = routing->relid,
+							 .server = routing->server,
+							 .version = version--,
+							 .verified = true,
+							 .nshards = 1,
+							 .shards = shard,
+							 .rules = routing->rules};
+}
+
 const Routing *
 ms_routing_get(Oid relid)
 {
 	static TimestampTz last_statement;
 	CacheEntry *entry;
+
+	if (relid == confined.relid && OidIsValid(relid))
+		return &confined;
 
 	/* A transaction that already holds its locks would not hear of changes. */
 	if (last_statement != GetCurrentStatementStartTimestamp())

@@ -69,6 +69,12 @@ extern void ms_routing_init(void);
 extern const Routing *ms_routing_get(Oid relid);
 
 /*
+ * Makes the table seem to have this shard alone, and no keys, until it is called
+ * with NULLs; the caller must see to that after an error too.
+ */
+extern void ms_routing_confine(const Routing *routing, Shard *shard);
+
+/*
  * The shards that may hold rows for which all clauses are true; every copy of
  * a broadcast table.  The clauses are bare expressions in which the table is
  * range table entry varno.  Only comparisons with a Const narrow the result:

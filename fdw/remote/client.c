@@ -15,6 +15,10 @@
 #include <sys/socket.h>
 #include <sys/time.h>
 
+#ifdef LIBMARIADB
+#include <mariadb_rpl.h>
+#endif
+
 #include "fdw/remote/client.h"
 
 #define BINARY_COLLATION 63
@@ -310,6 +314,41 @@ library_unwind(Client *client)
 }
 
 int
+ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
+					  uint32_t replica_id)
+{
+	MARIADB_RPL *dump = mariadb_rpl_init(client->mysql);
+	bool failed;
+
+	if (dump == NULL)
+		return CLIENT_FAILED;
+	connecting = client;
+	failed = mariadb_rpl_optionsv(dump, MARIADB_RPL_FILENAME, file, strlen(file)) ||
+			 mariadb_rpl_optionsv(dump, MARIADB_RPL_START, (unsigned long) offset) ||
+			 mariadb_rpl_optionsv(dump, MARIADB_RPL_SERVER_ID, replica_id) ||
+			 mariadb_rpl_open(dump);
+	connecting = NULL;
+	mariadb_rpl_close(dump);
+	return failed ? CLIENT_FAILED : CLIENT_DONE;
+}
+
+/* The library's own decoder does not know all of MySQL's events. */
+int
+ms_client_read_binlog(Client *client, const unsigned char **event, size_t *length)
+{
+	unsigned long size;
+
+	connecting = client;
+	size = mysql_net_read_packet(client->mysql);
+	connecting = NULL;
+	if (size == packet_error || size == 0 || client->mysql->net.read_pos[0] != 0)
+		return CLIENT_FAILED;
+	*event = client->mysql->net.read_pos + 1;
+	*length = size - 1;
+	return CLIENT_DONE;
+}
+
+int
 ms_client_socket(const Client *client)
 {
 	return mysql_get_socket(client->mysql);
@@ -427,6 +466,29 @@ static void
 library_unwind(Client *client)
 {
 	(void) shutdown(ms_client_socket(client), SHUT_RDWR);
+}
+
+int
+ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
+					  uint32_t replica_id)
+{
+	MYSQL_RPL dump = {
+		.file_name = file, .start_position = offset, .server_id = replica_id};
+
+	my_net_set_read_timeout(&client->mysql->net, CLIENT_BINLOG_PATIENCE);
+	return mysql_binlog_open(client->mysql, &dump) ? CLIENT_FAILED : CLIENT_DONE;
+}
+
+int
+ms_client_read_binlog(Client *client, const unsigned char **event, size_t *length)
+{
+	MYSQL_RPL dump = {0};
+
+	if (mysql_binlog_fetch(client->mysql, &dump) != 0 || dump.size == 0)
+		return CLIENT_FAILED;
+	*event = dump.buffer + 1;
+	*length = dump.size - 1;
+	return CLIENT_DONE;
 }
 
 int

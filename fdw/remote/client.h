@@ -78,6 +78,17 @@ extern uint64_t ms_client_affected_rows(const Client *client);
 extern int ms_client_fetch(Client *client, char ***values);
 extern int ms_client_warning_count(const Client *client);
 
+/*
+ * Turns an idle connection into a stream of binlog events, for good.  These
+ * two calls wait, until data arrives or give_up says otherwise; libmysqlclient
+ * never asks, and fails after CLIENT_BINLOG_PATIENCE seconds of silence.
+ */
+#define CLIENT_BINLOG_PATIENCE 15
+extern int ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
+								 uint32_t replica_id);
+extern int ms_client_read_binlog(Client *client, const unsigned char **event,
+								 size_t *length);
+
 extern int ms_client_error_number(const Client *client);
 extern const char *ms_client_error_message(const Client *client);
 extern const char *ms_client_sqlstate(const Client *client);

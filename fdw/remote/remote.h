@@ -87,6 +87,9 @@ extern void ms_remote_init(void);
 extern RemoteSession *ms_session_open(Oid server, Oid userid, const void *statement);
 extern void ms_session_close(RemoteSession *session);
 
+/* While this session is open, all that are opened share its snapshots. */
+extern void ms_session_gather(RemoteSession *session);
+
 /* What serves this database's reads; connects if it must. */
 extern RemoteFlavor ms_session_flavor(RemoteSession *session, const ShardDb *db);
 

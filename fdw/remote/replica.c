@@ -25,8 +25,8 @@ typedef struct Choice
 	Host *host;
 } Choice;
 
-static Host *
-replica_host(Login *login, const ShardDb *db, const char *address)
+Host *
+ms_replica_host(Login *login, const ShardDb *db, const char *address)
 {
 	int port;
 	char *name = ms_parse_replica(db, address, &port);
@@ -46,7 +46,7 @@ choose_replica(Login *login, const ShardDb *db, Micros started)
 	for (int i = 0; i < count; i++)
 	{
 		Host *host =
-			replica_host(login, db, list_nth(db->replicas, (MyProcPid + i) % count));
+			ms_replica_host(login, db, list_nth(db->replicas, (MyProcPid + i) % count));
 
 		if (host->avoid_until <= started)
 			return host;

@@ -74,7 +74,7 @@ find_group(const void *statement)
 	dlist_foreach(iter, &sessions)
 	{
 		group = dlist_container(RemoteSession, link, iter.cur)->group;
-		if (statement != NULL && group->statement == statement)
+		if (group->gathers || (statement != NULL && group->statement == statement))
 			return group;
 	}
 	group = MemoryContextAllocZero(ms_remote_memory, sizeof(SessionGroup));
@@ -103,6 +103,12 @@ ms_session_open(Oid server, Oid userid, const void *statement)
 	session->group->senders++;
 	dlist_push_head(&sessions, &session->link);
 	return session;
+}
+
+void
+ms_session_gather(RemoteSession *session)
+{
+	session->group->gathers = true;
 }
 
 bool

@@ -15,6 +15,7 @@ typedef struct SessionGroup
 {
 	const void *statement;
 	uint64 number; /* in the order in which they began */
+	bool gathers; /* is for every statement */
 	int sessions;
 	int senders; /* the sessions that may yet send */
 	struct View *view;
@@ -82,6 +83,9 @@ extern bool ms_redispatch(RemoteBatch *batch, Request *request);
 extern void ms_view_end(View *view);
 
 /* replica.c */
+
+/* The host of one of the database's replicas. */
+extern Host *ms_replica_host(Login *login, const ShardDb *db, const char *address);
 
 /* NULL if only a replica will do, and all have failed since the given time. */
 extern Host *ms_read_host(RemoteSession *session, const ShardDb *db, Micros started);
