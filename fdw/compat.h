@@ -156,6 +156,14 @@ ms_find_setting(const char *name)
 }
 #endif
 
+/* An expression of a parsed query, with group keys written out in full. */
+#if PG_VERSION_NUM >= 180000
+#define ms_ungrouped(query, expr)                                                      \
+	((query)->hasGroupRTE ? flatten_group_exprs(NULL, query, expr) : (expr))
+#else
+#define ms_ungrouped(query, expr) (expr)
+#endif
+
 /* Loops over the members of a Bitmapset. */
 #define foreach_member(var, set)                                                       \
 	for (int var = bms_next_member(set, -1); (var) >= 0;                               \

@@ -14,6 +14,7 @@
 #include "fdw/scan/scan.h"
 #include "fdw/setup/import.h"
 #include "fdw/statistics/analyze.h"
+#include "merge/rollup/rollup.h"
 #include "pushdown/page.h"
 #include "pushdown/planner.h"
 #include "routing/routing.h"
@@ -35,6 +36,7 @@ _PG_init(void)
 	ms_group_paths_init();
 	ms_key_paths_init();
 	ms_jobs_init();
+	ms_rollup_init();
 	MarkGUCPrefixReserved("mysql_shard");
 }
 

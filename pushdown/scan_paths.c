@@ -152,7 +152,7 @@ learn_types(PlannerInfo *root, RelOptInfo *rel, const Routing *routing,
 		return;
 
 	/* Reading a rollup must send nothing; its fallback is planned by guessing. */
-	if (strcmp(planner_rt_fetch(rel->relid, root)->eref->aliasname, ROLLUP_SOURCE) == 0)
+	if (ms_is_rollup_fallback(root))
 		return;
 
 	/* The executor checks privileges, and has yet to do so. */

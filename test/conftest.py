@@ -16,6 +16,14 @@ def cluster():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def spare_servers(cluster):
+    """Two more MySQL servers, with TLS and a binary log."""
+    kinds = [cluster.mysql[0].kind] * 2
+    with Cluster.start(kinds, tls=True, binlog=True, shards_only=True) as spare:
+        yield spare
+
+
 @pytest.fixture
 def database(cluster):
     """The name of a fresh PostgreSQL database that has the extension."""

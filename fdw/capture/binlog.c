@@ -238,6 +238,9 @@ parse_content(BinlogParser *parser, int type, int flags, Bytes *bytes,
 		case TYPE_FORMAT:
 			event->kind = EVENT_FORMAT;
 			break;
+		case TYPE_STOP:
+			event->kind = EVENT_STOP;
+			break;
 		case TYPE_XID:
 			event->kind = EVENT_COMMIT;
 			break;
@@ -255,7 +258,6 @@ parse_content(BinlogParser *parser, int type, int flags, Bytes *bytes,
 		case TYPE_HEARTBEAT_V2:
 			event->end_offset = 0;
 			break;
-		case TYPE_STOP:
 		case TYPE_INTVAR:
 		case TYPE_APPEND_BLOCK:
 		case TYPE_DELETE_FILE:
@@ -297,7 +299,8 @@ parse_event(BinlogParser *parser, Bytes whole, bool in_payload, BinlogEvent *eve
 	if (bytes.overrun || (in_payload && (type == TYPE_PAYLOAD || type == TYPE_FORMAT ||
 										 type == TYPE_ROTATE)))
 		return false;
-	if (in_payload || (flags & FLAG_ARTIFICIAL))
+	event->artificial = (flags & FLAG_ARTIFICIAL) != 0;
+	if (in_payload || event->artificial)
 		event->end_offset = 0;
 
 	if (type == TYPE_FORMAT)

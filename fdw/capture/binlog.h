@@ -17,6 +17,7 @@ typedef enum EventKind
 	EVENT_IRRELEVANT,
 	EVENT_UNKNOWN, /* might have changed anything */
 	EVENT_ROTATE,
+	EVENT_STOP, /* the server was shut down */
 	EVENT_FORMAT,
 	EVENT_BEGIN, /* the first of any transaction or lone statement */
 	EVENT_COMMIT,
@@ -42,6 +43,7 @@ typedef struct BinlogEvent
 	Bytes body;		 /* a statement, a table map's columns, row images, or an XID */
 	uint64_t number; /* a table's id, the offset to rotate to, or an XID's format */
 
+	bool artificial; /* made up for the stream, and not in a file */
 	bool starts_xa;
 	bool one_phase;
 	size_t gtrid_length; /* the rest of an XID is its branch qualifier */

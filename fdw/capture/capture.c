@@ -193,8 +193,7 @@ ms_capture_open(const Routing *routing, const Bitmapset *attnums, bool keys_only
 		ms_start_following(source, bookmark);
 
 		/* A missing privilege is to show now, not when the first scan is due. */
-		if (!keys_only)
-			ms_await_commits(source);
+		ms_await_commits(source);
 	}
 	return capture;
 }
@@ -233,11 +232,17 @@ ms_capture_catch_up(Capture *capture)
 }
 
 void
+ms_capture_await_commits(Capture *capture)
+{
+	foreach_ptr(Source, source, capture->sources)
+		ms_await_commits(source);
+}
+
+void
 ms_capture_snapshot(Capture *capture)
 {
 	follow_to_marks(capture, false); /* keeps the window short */
-	foreach_ptr(Source, source, capture->sources)
-		ms_await_commits(source);
+	ms_capture_await_commits(capture);
 	follow_to_marks(capture, true);
 }
 

@@ -14,6 +14,9 @@
 
 #include "fdw/remote/remote.h"
 
+/* An error that means that a server may be making changes which it does not log. */
+#define ERRCODE_UNSUITABLE_BINLOG ERRCODE_CONFIG_FILE_ERROR
+
 typedef struct LogPosition
 {
 	char file[512];
@@ -43,6 +46,7 @@ typedef struct CapturedTable
 	int window_rows;
 
 	struct Layout *layout; /* NULL if it may have changed */
+	Bitmapset *key_attnums; /* under keys_only, as its last layout had them */
 } CapturedTable;
 
 /* Rows of changes have the logical table's columns, and then these. */
@@ -60,6 +64,7 @@ typedef struct Capture
 	uint64 version;		/* of the routing */
 	Bitmapset *attnums; /* the columns that are wanted */
 	bool keys_only;		/* instead, one row a change, with its primary key */
+	Bitmapset *key_attnums; /* those of all tables */
 	int ntables;
 	CapturedTable *tables;
 	List *sources;
@@ -72,7 +77,6 @@ typedef struct Capture
 	Tuplestorestate *window; /* these rows have their keys too */
 	int64 nchanges;
 	TimestampTz as_of; /* no change before this time is missing */
-	bool decoding;	   /* so an error would recur at this position */
 } Capture;
 
 /* The same for the same table on the same primary, in every release. */
@@ -90,7 +94,10 @@ extern void ms_capture_begin_round(Capture *capture, RemoteSession *session);
 /* Adds to changes all that has been committed so far. */
 extern void ms_capture_catch_up(Capture *capture);
 
-/* Likewise, up to snapshots that it opens in the session; fills the window. */
+/* Waits until all those changes are visible to a query. */
+extern void ms_capture_await_commits(Capture *capture);
+
+/* Catches up to snapshots that it opens in the session; fills the window. */
 extern void ms_capture_snapshot(Capture *capture);
 
 /* Returns the Bookmarks to be committed with what was made of the changes. */

@@ -500,10 +500,13 @@ take_xa_statement(Follower *follower, const BinlogEvent *event, bool in_window)
 	xid = asc_tolower((const char *) rest.data, rest.length);
 	branch = take_prepared(follower, xid);
 	follower->branch = NULL;
-	if (kind == LOGGED_XA_ROLLBACK)
+	if (kind == LOGGED_XA_ROLLBACK && branch != NULL)
 		return true;
 
-	/* MariaDB's snapshots know their position, but not of these commits. */
+	/*
+	 * MariaDB's snapshots know their position, but not of these commits.  An unknown
+	 * branch loses all either way, as its commit may be in the log before a crash.
+	 */
 	follower->in_window = in_window;
 	commit_branch(follower, branch);
 	if (source->flavor == FLAVOR_MARIADB)
@@ -526,9 +529,31 @@ begin_transaction(Follower *follower, bool in_window)
 	MemoryContextReset(follower->transaction_memory);
 	follower->maps = follower->uncommitted = NIL;
 	follower->branch = NULL;
-	follower->in_window = in_window && source->flavor == FLAVOR_MYSQL;
+
+	/* Whatever follows an XA commit in the window may change its rows again. */
+	follower->in_window =
+		in_window && (source->flavor == FLAVOR_MYSQL || source->xa_commits != NIL);
 	follower->handed_over =
 		ms_compare_positions(&source->stream->position, &source->applied) <= 0;
+}
+
+/*
+ * A crash can part the log from the tables unless both are synced at each commit,
+ * and for XA even then.  Branches that are still prepared count as unknown.
+ */
+static void
+take_crash(Follower *follower, bool in_window)
+{
+	const Source *source = follower->source;
+
+	begin_transaction(follower, in_window);
+	follower->in_window = in_window;
+	if (!follower->handed_over && (!source->durable || follower->prepared != NIL))
+		lose_all(follower, "its server crashed");
+	foreach_ptr(Branch, branch, follower->prepared)
+		MemoryContextDelete(branch->memory);
+	list_free(follower->prepared);
+	follower->prepared = NIL;
 }
 
 static void
@@ -622,9 +647,9 @@ read_to_end(Source *source, bool in_window)
 			ms_compare_positions(&stream->position, &source->end) < 0) &&
 		   ms_stream_next(stream, &event))
 	{
-		source->capture->decoding = true;
+		if (stream->crashed)
+			take_crash(follower, in_window);
 		take_event(follower, &event, in_window);
-		source->capture->decoding = false;
 		MemoryContextReset(follower->event_memory);
 	}
 	MemoryContextSwitchTo(caller);

@@ -266,6 +266,19 @@ check_columns(const Capture *capture, const CapturedTable *table, Layout *layout
 		layout->key = NIL;
 }
 
+static void
+note_key(Capture *capture, CapturedTable *table, const Layout *layout)
+{
+	MemoryContext caller = MemoryContextSwitchTo(capture->memory);
+
+	bms_free(table->key_attnums);
+	table->key_attnums = NULL;
+	foreach_ptr(LayoutColumn, column, layout->columns)
+		table->key_attnums = bms_add_member(table->key_attnums, column->attnum);
+	capture->key_attnums = bms_add_members(capture->key_attnums, table->key_attnums);
+	MemoryContextSwitchTo(caller);
+}
+
 /* names has the remote name for each attnum - 1, or NULL. */
 static void
 read_layout(Capture *capture, const Inquiry *inquiry, List *names)
@@ -307,6 +320,8 @@ read_layout(Capture *capture, const Inquiry *inquiry, List *names)
 	}
 	caller = MemoryContextSwitchTo(memory);
 	check_columns(capture, inquiry->table, layout);
+	if (capture->keys_only)
+		note_key(capture, inquiry->table, layout);
 	MemoryContextSwitchTo(caller);
 	inquiry->table->layout = layout;
 }

@@ -15,6 +15,7 @@
 #define SHOW_SETTINGS                                                                  \
 	"SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', "       \
 	"'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', "           \
+	"'sync_binlog', 'innodb_flush_log_at_trx_commit', " \
 	"'version', 'gtid_slave_pos', 'show_gipk_in_create_table_and_information_schema')"
 #define SHOW_REPLICATION "SHOW /*M! ALL REPLICAS */ /*!80000 REPLICA */ STATUS"
 
@@ -32,12 +33,13 @@ typedef struct Objection
 {
 	const char *cause;
 	const char *hint;
+	bool passing; /* the log itself is in order */
 } Objection;
 
 static void
 raise_objection(const ShardDb *db, Objection objection)
 {
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+	ereport(ERROR, errcode(objection.passing ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE : ERRCODE_UNSUITABLE_BINLOG),
 			errmsg("cannot follow the binlog of shard %s: %s", ms_shard_label(db, NULL),
 				   objection.cause),
 			errdetail("The server is %s:%d.", db->host, db->port),
@@ -75,9 +77,9 @@ static Objection
 judge_lag(const Source *source, Micros lag)
 {
 	if (lag < 0 || lag == NEVER)
-		return (Objection){"the replica is not replicating"};
+		return (Objection){"the replica is not replicating", .passing = true};
 	if (lag > source->capture->session->login->settings.max_replica_lag)
-		return (Objection){"the replica lags by more than max_replica_lag"};
+		return (Objection){"the replica lags by more than max_replica_lag", .passing = true};
 	return (Objection){NULL};
 }
 
@@ -111,6 +113,7 @@ read_settings(Source *source, RemoteResult *settings, bool *logs_replicated,
 {
 	Objection objection = {NULL};
 
+	source->durable = true;
 	while (ms_result_next(settings))
 	{
 		const char *name = settings->values[0];
@@ -128,6 +131,8 @@ read_settings(Source *source, RemoteResult *settings, bool *logs_replicated,
 			objection = (Objection){psprintf("%s is off", name), "Turn it on in MySQL."};
 		else if (strstr(name, "_updates") != NULL)
 			*logs_replicated = on;
+		else if (strcmp(name, "sync_binlog") == 0 || strncmp(name, "innodb_", 7) == 0)
+			source->durable &= strcmp(value, "1") == 0;
 		else if (strcmp(name, "gtid_slave_pos") == 0)
 			*replicates = value[0] != '\0';
 		else if (strcmp(name, "lower_case_table_names") == 0)
@@ -348,7 +353,7 @@ list_commits(Source *source)
 		raise_objection(&source->db,
 						(Objection){result->error_message,
 									"The user mapping's account needs SELECT on "
-									"performance_schema.metadata_locks."});
+									"performance_schema.metadata_locks.", true});
 	while (ms_result_next(result))
 	{
 		char **values = result->values;
@@ -366,7 +371,7 @@ list_commits(Source *source)
 		raise_objection(&source->db,
 						(Objection){"performance_schema does not record metadata locks",
 									"Turn on performance_schema, and its instrument "
-									"wait/lock/metadata/sql/mdl, in MySQL."});
+									"wait/lock/metadata/sql/mdl, in MySQL.", true});
 	ms_batch_close(batch);
 	return commits;
 }
@@ -385,7 +390,7 @@ ms_await_commits(Source *source)
 
 		if (waited > COMMIT_PATIENCE)
 			raise_objection(&source->db,
-							(Objection){"a commit is in the log, but does not end"});
+							(Objection){"a commit is in the log, but does not end", .passing = true});
 		pg_usleep(Min(waited / 4, 100 * MILLISECOND));
 		CHECK_FOR_INTERRUPTS();
 	}

@@ -19,6 +19,7 @@ typedef struct Source
 	bool is_replica;
 	RemoteFlavor flavor;
 	bool folds_names;
+	bool durable; /* after a crash, its tables have just what its log has */
 	const char *status_command;
 
 	/* The last mark. */

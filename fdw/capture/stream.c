@@ -157,6 +157,10 @@ ms_stream_next(Stream *stream, BinlogEvent *event)
 	if (!ms_binlog_parse(&stream->parser, bytes, event))
 		return false;
 
+	stream->crashed =
+		event->kind == EVENT_ROTATE && event->artificial && !stream->stopped &&
+		position->stamp != 0;
+	stream->stopped = event->kind == EVENT_STOP;
 	if (event->kind == EVENT_BEGIN)
 		stream->event_start = *position;
 	if (event->kind == EVENT_ROTATE)

@@ -14,6 +14,8 @@ typedef struct Stream
 	LogPosition position; /* just after the last event */
 	LogPosition event_start;
 	uint32 server_id;
+	bool stopped; /* the last event was the end of a clean shutdown */
+	bool crashed; /* the last event leads out of a file that has no end */
 
 	MemoryContext memory; /* deleting this closes the connection */
 	MemoryContextCallback closer;

@@ -317,13 +317,13 @@ int
 ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 					  uint32_t replica_id)
 {
-	MARIADB_RPL *dump = mariadb_rpl_init(client->mysql);
+	MARIADB_RPL *dump;
 	bool failed;
 
-	if (dump == NULL)
-		return CLIENT_FAILED;
 	connecting = client;
-	failed = mariadb_rpl_optionsv(dump, MARIADB_RPL_FILENAME, file, strlen(file)) ||
+	dump = mariadb_rpl_init(client->mysql); /* this runs a query */
+	failed = dump == NULL ||
+			 mariadb_rpl_optionsv(dump, MARIADB_RPL_FILENAME, file, strlen(file)) ||
 			 mariadb_rpl_optionsv(dump, MARIADB_RPL_START, (unsigned long) offset) ||
 			 mariadb_rpl_optionsv(dump, MARIADB_RPL_SERVER_ID, replica_id) ||
 			 mariadb_rpl_open(dump);

@@ -32,6 +32,7 @@
 #include "fdw/remote/connection.h"
 #include "fdw/remote/decision.h"
 #include "fdw/remote/resolver.h"
+#include "fdw/remote/worker.h"
 #include "fdw/shared.h"
 
 #define ROUTINE_INTERVAL (60 * SECOND)
@@ -57,6 +58,8 @@ typedef struct Agenda
 PGDLLEXPORT void ms_resolver_main(Datum argument);
 PGDLLEXPORT void ms_launcher_main(Datum argument);
 
+static const WorkerKind resolver = {"mysql_shard_fdw resolver", "ms_resolver_main"};
+static const WorkerKind *other_kind; /* see ms_launch_at_start() */
 static bool resolver_enabled = true;
 
 static Agenda *
@@ -105,20 +108,27 @@ describe_worker(const char *name, const char *function, Oid database)
 	return worker;
 }
 
-static BackgroundWorkerHandle *
-launch(Oid database, int notify_pid)
+BackgroundWorkerHandle *
+ms_launch_worker(const WorkerKind *kind, Oid database, int notify_pid)
 {
 	BackgroundWorker worker =
-		describe_worker("mysql_shard_fdw resolver", "ms_resolver_main", database);
+		describe_worker(kind->name, kind->function, database);
 	BackgroundWorkerHandle *handle;
 
 	worker.bgw_notify_pid = notify_pid;
 	if (RegisterDynamicBackgroundWorker(&worker, &handle))
 		return handle;
 	ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-			errmsg("could not start the resolver of mysql_shard_fdw"),
-			errhint("Raise max_worker_processes, or call mysql_shard.resolve()."));
+			errmsg("could not start the worker \"%s\"", kind->name),
+			errhint("Raise max_worker_processes%s.",
+					kind == &resolver ? ", or call mysql_shard.resolve()" : ""));
 	return NULL;
+}
+
+void
+ms_launch_at_start(const WorkerKind *kind)
+{
+	other_kind = kind;
 }
 
 void
@@ -133,7 +143,7 @@ ms_call_resolver(void)
 		agenda->due = agenda->taken_until = now + RELAUNCH_INTERVAL;
 	unlock_agenda();
 	if (launches)
-		(void) launch(MyDatabaseId, 0);
+		(void) ms_launch_worker(&resolver, MyDatabaseId, 0);
 }
 
 void
@@ -169,8 +179,8 @@ give_up(int code, Datum argument)
 	unlock_agenda();
 }
 
-static void
-start_worker(Oid database)
+void
+ms_start_worker(Oid database)
 {
 	pqsignal(SIGTERM, die);
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
@@ -227,7 +237,7 @@ ms_resolver_main(Datum argument)
 	Agenda *agenda;
 	bool taken;
 
-	start_worker(DatumGetObjectId(argument));
+	ms_start_worker(DatumGetObjectId(argument));
 	agenda = lock_agenda();
 	taken = agenda->taken_until == NEVER;
 	agenda->taken_until = NEVER;
@@ -263,7 +273,7 @@ ms_launcher_main(Datum argument)
 	SysScanDesc scan;
 	HeapTuple row;
 
-	start_worker(InvalidOid);
+	ms_start_worker(InvalidOid);
 	StartTransactionCommand();
 	catalog = table_open(DatabaseRelationId, AccessShareLock);
 	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
@@ -283,10 +293,11 @@ ms_launcher_main(Datum argument)
 	/* Worker slots are few, but one database must not hold up the others for long. */
 	for (int i = 0; i < list_length(databases); i++)
 	{
-		BackgroundWorkerHandle *handle = launch(list_nth_oid(databases, i), MyProcPid);
+		BackgroundWorkerHandle *handle = ms_launch_worker(&resolver, list_nth_oid(databases, i), MyProcPid);
 		Micros until = ms_now() + RELAUNCH_INTERVAL;
 		pid_t pid;
 
+		(void) ms_launch_worker(other_kind, list_nth_oid(databases, i), 0);
 		while (handle != NULL && ms_now() < until &&
 			   GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED)
 		{

@@ -19,7 +19,7 @@
 #include "fdw/compat.h"
 #include "fdw/setup/live.h"
 #include "merge/rollup/rollup.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 #include "routing/access.h"
 
@@ -71,7 +71,7 @@ create_relation(const char *kind, Oid namespace, const char *name, const char *s
 {
 	if (suffix != NULL)
 		name = ChooseRelationName(name, NULL, suffix, namespace, false);
-	ms_sql("CREATE %s %s AS %s", kind,
+	ms_spi("CREATE %s %s AS %s", kind,
 		   quote_qualified_identifier(get_namespace_name(namespace), name), query);
 	return get_relname_relid(name, namespace);
 }
@@ -99,7 +99,7 @@ index_keys(const Definition *definition, Oid stored)
 			names = lappend(names, pstrdup(quote_identifier(output->resname)));
 	}
 	if (names != NIL)
-		ms_sql("CREATE INDEX ON %s (%s)", ms_sql_relation(stored), ms_join_words(names));
+		ms_spi("CREATE INDEX ON %s (%s)", ms_spi_relation(stored), ms_join_words(names));
 }
 
 /* The choice is made once, as a cursor may reach the second half much later. */
@@ -112,8 +112,8 @@ view_query(const Definition *definition, Oid stored, Oid live)
 		"WITH \"" CHOICE "\" AS MATERIALIZED (SELECT mysql_shard._reads_stored(%s) AS stored)"
 		" SELECT %s FROM %s WHERE (SELECT stored FROM \"" CHOICE "\") UNION ALL"
 		" SELECT %s FROM %s WHERE NOT (SELECT stored FROM \"" CHOICE "\")",
-		quote_literal_cstr(ms_sql_relation(stored)), names, ms_sql_relation(stored), names,
-		ms_sql_relation(live));
+		quote_literal_cstr(ms_spi_relation(stored)), names, ms_spi_relation(stored), names,
+		ms_spi_relation(live));
 }
 
 /* Raises what the worker would, about settings, privileges and tables. */
@@ -154,29 +154,29 @@ configure(int64 id, const Definition *definition, const char *polls,
 									PG_GETARG_TEXT_PP(first + SETTING_POLL_COLUMN));
 
 	ms_lock_for_reading(definition->relid);
-	ms_catalog_sql(
+	ms_catalog_spi(
 		"UPDATE mysql_shard.rollup_definition SET polls = coalesce(%s, %s OR polls),"
 		" poll_column = coalesce(%s, poll_column),"
 		" freshness = mysql_shard._positive('freshness', coalesce(%s, freshness)),"
 		" poll_window = mysql_shard._positive('poll_window', coalesce(%s, poll_window)),"
 		" rescan_every = mysql_shard._positive('rescan_every', coalesce(%s, rescan_every))"
 		" WHERE id = " INT64_FORMAT " RETURNING polls::int, poll_column",
-		polls, column != NULL ? "true" : "false", ms_sql_literal(column),
-		ms_sql_interval(fcinfo, first + SETTING_FRESHNESS),
-		ms_sql_interval(fcinfo, first + SETTING_POLL_WINDOW),
-		ms_sql_interval(fcinfo, first + SETTING_RESCAN_EVERY), id);
+		polls, column != NULL ? "true" : "false", ms_spi_literal(column),
+		ms_spi_interval(fcinfo, first + SETTING_FRESHNESS),
+		ms_spi_interval(fcinfo, first + SETTING_POLL_WINDOW),
+		ms_spi_interval(fcinfo, first + SETTING_RESCAN_EVERY), id);
 
-	if (ms_sql_integer(0, 1) == 0)
+	if (ms_spi_integer(0, 1) == 0)
 	{
 		if (strcmp(polls, "false") == 0 && column == NULL)
 			check_binlogs(definition);
 	}
-	else if (ms_sql_text(0, 2) == NULL)
+	else if (ms_spi_text(0, 2) == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("polling needs a poll_column"),
 				errhint("Name a date or timestamp that tells when a row was created."));
 	else if (column != NULL || strcmp(polls, "true") == 0)
-		ms_check_poll_column(definition->relid, ms_sql_text(0, 2));
+		ms_check_poll_column(definition->relid, ms_spi_text(0, 2));
 	ms_call_worker_on_commit();
 }
 
@@ -208,31 +208,31 @@ ms_create_rollup(PG_FUNCTION_ARGS)
 
 	SPI_connect();
 	live = create_relation("VIEW", namespace, name, "live", query);
-	level = ms_sql_standardize();
+	level = ms_spi_standardize();
 	definition = ms_read_definition(live);
 	stored = create_relation("TABLE", namespace, name, "stored",
 							 psprintf("SELECT *, 0::int8 AS " STORED_BUCKET
 									  " FROM %s WITH NO DATA",
-									  ms_sql_relation(live)));
+									  ms_spi_relation(live)));
 	parts = create_relation("TABLE", namespace, name, "parts",
 							psprintf("%s WITH NO DATA", ms_parts_query(definition)));
 	view = create_relation("VIEW", namespace, name, NULL,
 						   view_query(definition, stored, live));
-	ms_sql("CREATE INDEX ON %s (" STORED_BUCKET "); CREATE INDEX ON %s (bucket, shard)",
-		   ms_sql_relation(stored), ms_sql_relation(parts));
+	ms_spi("CREATE INDEX ON %s (" STORED_BUCKET "); CREATE INDEX ON %s (bucket, shard)",
+		   ms_spi_relation(stored), ms_spi_relation(parts));
 
 	/* A publication of all tables would otherwise forbid deleting from these. */
-	ms_sql("ALTER TABLE %s REPLICA IDENTITY FULL; ALTER TABLE %s REPLICA IDENTITY FULL",
-		   ms_sql_relation(stored), ms_sql_relation(parts));
+	ms_spi("ALTER TABLE %s REPLICA IDENTITY FULL; ALTER TABLE %s REPLICA IDENTITY FULL",
+		   ms_spi_relation(stored), ms_spi_relation(parts));
 	index_keys(definition, stored);
 
-	ms_catalog_sql("INSERT INTO mysql_shard.rollup_definition"
+	ms_catalog_spi("INSERT INTO mysql_shard.rollup_definition"
 				   " (view, query, stored, parts, logical_table, time_zone, uses_time_zone)"
 				   " VALUES (%u, %u, %u, %u, %u, current_setting('timezone'), %d::bool)"
 				   " RETURNING id",
 				   view, live, stored, parts, definition->relid,
 				   definition->uses_time_zone);
-	configure(ms_sql_integer(0, 1), definition,
+	configure(ms_spi_integer(0, 1), definition,
 			  PG_ARGISNULL(2 + SETTING_POLL_COLUMN) ? "false" : "true", fcinfo, 2);
 	AtEOXact_GUC(false, level);
 	SPI_finish();
@@ -245,11 +245,11 @@ find_own_rollup(FunctionCallInfo fcinfo, Oid *query)
 {
 	Oid view = PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0);
 
-	ms_catalog_sql("SELECT id, query::oid FROM mysql_shard._rollup(%u)", view);
+	ms_catalog_spi("SELECT id, query::oid FROM mysql_shard._rollup(%u)", view);
 	if (!object_ownercheck(RelationRelationId, view, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(view));
-	*query = (Oid) ms_sql_integer(0, 2);
-	return ms_sql_integer(0, 1);
+	*query = (Oid) ms_spi_integer(0, 2);
+	return ms_spi_integer(0, 1);
 }
 
 Datum
@@ -283,7 +283,7 @@ ms_rebuild_rollup(PG_FUNCTION_ARGS)
 	SPI_connect();
 	id = find_own_rollup(fcinfo, &query);
 	ms_restart_subscription(id);
-	ms_catalog_sql(
+	ms_catalog_spi(
 		"UPDATE mysql_shard.capture_state SET as_of = NULL WHERE id = " INT64_FORMAT, id);
 	SPI_finish();
 	ms_call_worker_on_commit();

@@ -124,7 +124,7 @@ static bool
 may_be_translated(const FuncExpr *call)
 {
 	const Const *format;
-	const char *text;
+	const char *pattern;
 
 	if (call->funcid != F_TO_CHAR_TIMESTAMP_TEXT &&
 		call->funcid != F_TO_CHAR_TIMESTAMPTZ_TEXT)
@@ -132,8 +132,8 @@ may_be_translated(const FuncExpr *call)
 	format = lsecond(call->args);
 	if (!IsA(format, Const) || format->constisnull)
 		return true;
-	text = TextDatumGetCString(format->constvalue);
-	return strstr(text, "TM") != NULL || strstr(text, "tm") != NULL;
+	pattern = TextDatumGetCString(format->constvalue);
+	return strstr(pattern, "TM") != NULL || strstr(pattern, "tm") != NULL;
 }
 
 static bool

@@ -2,7 +2,7 @@
  * definition.h
  *		A rollup's query, taken apart into pieces of SQL.
  *
- * The pieces are valid under ms_sql_standardize().  They name columns without
+ * The pieces are valid under ms_spi_standardize().  They name columns without
  * their table, so they work on the foreign table and on its changed rows alike.
  */
 #ifndef MS_ROLLUP_DEFINITION_H

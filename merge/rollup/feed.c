@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/compat.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 #include "routing/access.h"
 
@@ -60,8 +60,8 @@ queue(const Subscription *feed, const char *query)
 									descriptor, "unexpected type of a feed's column");
 	if (SPI_execute_extended(query, &options) < 0)
 		elog(ERROR, "could not run %s", query);
-	ms_sql_name_rows("queued", descriptor, rows);
-	ms_catalog_sql(ADD_CHANGES "SELECT " INT64_FORMAT ", *, NULL FROM queued", feed->id);
+	ms_spi_name_rows("queued", descriptor, rows);
+	ms_catalog_spi(ADD_CHANGES "SELECT " INT64_FORMAT ", *, NULL FROM queued", feed->id);
 	tuplestore_end(rows);
 }
 
@@ -81,7 +81,7 @@ queue_changes(const Subscription *feed)
 	}
 	if (labels == NIL || tuplestore_tuple_count(capture->changes) == 0)
 		return;
-	ms_sql_name_rows("changes", capture->descriptor, capture->changes);
+	ms_spi_name_rows("changes", capture->descriptor, capture->changes);
 	queue(feed,
 		  psprintf("SELECT operation, key, label, position FROM (SELECT " CHANGE_SHARD
 				   ", " CHANGE_NUMBER ", " CHANGE_OPERATION ", %s, " CHANGE_POSITION
@@ -100,14 +100,14 @@ queue_new_table(const Subscription *feed, CapturedTable *table)
 	ms_confine_to(capture, table);
 	queue(feed, psprintf("SELECT 'insert', %s, %s, NULL FROM ONLY %s",
 						 key_object(capture, table->key_attnums), label_of(table),
-						 ms_sql_relation(capture->relid)));
+						 ms_spi_relation(capture->relid)));
 	ms_confine_to(capture, NULL);
 }
 
 static void
 queue_resync(const Subscription *feed, const char *label, const char *reason)
 {
-	ms_catalog_sql(ADD_CHANGES "VALUES (" INT64_FORMAT ", 'resync', NULL, %s, NULL, %s)",
+	ms_catalog_spi(ADD_CHANGES "VALUES (" INT64_FORMAT ", 'resync', NULL, %s, NULL, %s)",
 				   feed->id, label, quote_literal_cstr(reason));
 }
 
@@ -140,7 +140,7 @@ expire_changes(const Subscription *feed)
 {
 	int64 last;
 
-	ms_catalog_sql("SELECT CASE WHEN (SELECT captured_at FROM mysql_shard.feed_change"
+	ms_catalog_spi("SELECT CASE WHEN (SELECT captured_at FROM mysql_shard.feed_change"
 				   " WHERE feed = f.id AND operation <> 'expired' ORDER BY id LIMIT 1)"
 				   " < now() - retention THEN (SELECT max(id) FROM mysql_shard.feed_change"
 				   " WHERE feed = f.id AND id < coalesce((SELECT min(id)"
@@ -148,9 +148,9 @@ expire_changes(const Subscription *feed)
 				   " AND captured_at >= now() - retention), 9e18::int8)) END"
 				   " FROM mysql_shard.feed_definition f WHERE id = " INT64_FORMAT,
 				   feed->id);
-	last = ms_sql_integer(0, 1);
+	last = ms_spi_integer(0, 1);
 	if (last != 0)
-		ms_catalog_sql("WITH dropped AS (DELETE FROM mysql_shard.feed_change"
+		ms_catalog_spi("WITH dropped AS (DELETE FROM mysql_shard.feed_change"
 					   " WHERE feed = " INT64_FORMAT " AND id < " INT64_FORMAT ")"
 					   " UPDATE mysql_shard.feed_change SET operation = 'expired', key = NULL"
 					   " WHERE feed = " INT64_FORMAT " AND id = " INT64_FORMAT,
@@ -183,12 +183,12 @@ ms_feed_round(Subscription *feed)
 {
 	Oid relid;
 
-	if (ms_catalog_sql("SELECT logical_table::oid, owner::oid"
+	if (ms_catalog_spi("SELECT logical_table::oid, owner::oid"
 					   " FROM mysql_shard.feed_definition WHERE id = " INT64_FORMAT,
 					   feed->id) == 0)
 		return IDLE_PAUSE;
-	relid = (Oid) ms_sql_integer(0, 1);
-	ms_act_as((Oid) ms_sql_integer(0, 2));
+	relid = (Oid) ms_spi_integer(0, 1);
+	ms_act_as((Oid) ms_spi_integer(0, 2));
 	expire_changes(feed);
 	return follow_table(feed, relid, false);
 }
@@ -207,16 +207,16 @@ ms_create_feed(PG_FUNCTION_ARGS)
 	ms_lock_for_reading(PG_GETARG_OID(1));
 
 	SPI_connect();
-	if (ms_catalog_sql("INSERT INTO mysql_shard.feed_definition"
+	if (ms_catalog_spi("INSERT INTO mysql_shard.feed_definition"
 					   " (name, logical_table, owner, retention)"
 					   " VALUES (lower(%s), %u, %u, mysql_shard._positive('retention', %s))"
 					   " ON CONFLICT DO NOTHING RETURNING id",
 					   quote_literal_cstr(name), PG_GETARG_OID(1), GetUserId(),
-					   ms_sql_interval(fcinfo, 2)) == 0)
+					   ms_spi_interval(fcinfo, 2)) == 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("feed \"%s\" already exists", name));
 	feed = palloc(sizeof(Subscription));
-	*feed = (Subscription){.id = ms_sql_integer(0, 1), .is_feed = true};
+	*feed = (Subscription){.id = ms_spi_integer(0, 1), .is_feed = true};
 	(void) ms_lock_subscription(feed);
 	(void) follow_table(feed, PG_GETARG_OID(1), true);
 	SPI_finish();
@@ -228,10 +228,10 @@ Datum
 ms_drop_feed(PG_FUNCTION_ARGS)
 {
 	SPI_connect();
-	ms_sql("SELECT mysql_shard._feed_id(%s)",
+	ms_spi("SELECT mysql_shard._feed_id(%s)",
 		   quote_literal_cstr(TextDatumGetCString(PG_GETARG_DATUM(0))));
-	ms_catalog_sql("SELECT mysql_shard._unsubscribe(" INT64_FORMAT ")",
-				   ms_sql_integer(0, 1));
+	ms_catalog_spi("SELECT mysql_shard._unsubscribe(" INT64_FORMAT ")",
+				   ms_spi_integer(0, 1));
 	SPI_finish();
 	PG_RETURN_VOID();
 }

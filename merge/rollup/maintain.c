@@ -11,7 +11,7 @@
 
 #include "fdw/compat.h"
 #include "fdw/remote/connection.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 #include "routing/access.h"
 
@@ -64,7 +64,7 @@ apply_changes(const Storage *storage, Capture *capture, char **followed_before)
 	if (tuplestore_tuple_count(capture->changes) == 0)
 		return;
 
-	ms_sql_name_rows("changes", capture->descriptor, capture->changes);
+	ms_spi_name_rows("changes", capture->descriptor, capture->changes);
 	ms_add_changes(
 		storage,
 		psprintf("(SELECT * FROM changes WHERE " CHANGE_SHARD " = ANY (%s)) r", followed),
@@ -93,12 +93,12 @@ outside_window(const Capture *capture, const CapturedTable *table)
 
 	for (int i = 0; i < list_length(ms_capture_key(table)); i++)
 		appendStringInfoString(formats, i > 0 ? ", %L" : "%L");
-	ms_sql("SELECT string_agg(DISTINCT format('(%s)', %s), %s) FROM unsure"
+	ms_spi("SELECT string_agg(DISTINCT format('(%s)', %s), %s) FROM unsure"
 		   " WHERE " CHANGE_SHARD " = '" INT64_FORMAT "'",
 		   formats->data, key,
 		   quote_literal_cstr(composite ? psprintf(" AND (%s) <> ", key) : ", "),
 		   table->id);
-	return psprintf(composite ? "(%s) <> %s" : "%s NOT IN (%s)", key, ms_sql_text(0, 1));
+	return psprintf(composite ? "(%s) <> %s" : "%s NOT IN (%s)", key, ms_spi_text(0, 1));
 }
 
 /* Those rows, as they are at the end of the window. */
@@ -148,7 +148,7 @@ scan_lost_tables(Subscription *subscription, const Storage *storage)
 		if (ms_now() > until)
 			return true;
 		scan_table(storage, capture, table, NULL);
-		ms_catalog_sql(
+		ms_catalog_spi(
 			"UPDATE mysql_shard.capture_state SET scans = scans + 1, last_scan = %s"
 			" WHERE id = " INT64_FORMAT,
 			quote_literal_cstr(psprintf(
@@ -209,7 +209,7 @@ follow_binlog(Subscription *subscription, const Rollup *rollup)
 	{
 		ms_capture_snapshot(capture);
 		apply_changes(storage, capture, &followed);
-		ms_sql_name_rows("unsure", capture->descriptor, capture->window);
+		ms_spi_name_rows("unsure", capture->descriptor, capture->window);
 		interrupted = scan_lost_tables(subscription, storage);
 		whole = !has_lost_tables(capture) && settle_doubts(storage, capture);
 	}
@@ -264,23 +264,23 @@ ms_rollup_round(Subscription *subscription)
 	Oid owner;
 	Oid relid;
 
-	if (ms_catalog_sql("SELECT query::oid, parts::oid, stored::oid, time_zone,"
+	if (ms_catalog_spi("SELECT query::oid, parts::oid, stored::oid, time_zone,"
 					   " (extract(epoch FROM freshness) * 1e6)::int8,"
 					   " CASE WHEN polls THEN poll_column END, relowner"
 					   " FROM mysql_shard.rollup_definition JOIN pg_class c ON c.oid = query"
 					   " WHERE id = " INT64_FORMAT,
 					   subscription->id) == 0)
 		return IDLE_PAUSE;
-	rollup.query = (Oid) ms_sql_integer(0, 1);
-	rollup.storage.parts = lock_storage((Oid) ms_sql_integer(0, 2));
-	rollup.storage.stored = lock_storage((Oid) ms_sql_integer(0, 3));
-	rollup.time_zone = ms_sql_text(0, 4);
-	rollup.freshness = ms_sql_integer(0, 5);
-	rollup.poll_column = ms_sql_text(0, 6);
-	owner = (Oid) ms_sql_integer(0, 7);
+	rollup.query = (Oid) ms_spi_integer(0, 1);
+	rollup.storage.parts = lock_storage((Oid) ms_spi_integer(0, 2));
+	rollup.storage.stored = lock_storage((Oid) ms_spi_integer(0, 3));
+	rollup.time_zone = ms_spi_text(0, 4);
+	rollup.freshness = ms_spi_integer(0, 5);
+	rollup.poll_column = ms_spi_text(0, 6);
+	owner = (Oid) ms_spi_integer(0, 7);
 
 	ms_act_as(owner);
-	ms_sql_set("timezone", rollup.time_zone);
+	ms_spi_set("timezone", rollup.time_zone);
 	rollup.storage.definition = ms_read_definition(rollup.query);
 	relid = rollup.storage.definition->relid;
 	ms_describe_subscription(subscription, relid, describe(&rollup));

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/remote/quote.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 #include "routing/access.h"
 
@@ -71,27 +71,27 @@ ms_check_poll_column(Oid relid, const char *column)
 void
 ms_poll(Subscription *subscription, const Storage *storage, const char *column)
 {
-	const char *table = ms_sql_relation(storage->definition->relid);
+	const char *table = ms_spi_relation(storage->definition->relid);
 	const char *time = quote_identifier(column);
 	char *window;
 	char *from;
 	char *until;
 
-	ms_catalog_sql("SELECT CASE WHEN scanned_at > now() - rescan_every"
+	ms_catalog_spi("SELECT CASE WHEN scanned_at > now() - rescan_every"
 				   " THEN quote_literal(polled_from) END, quote_literal(poll_window)"
 				   " FROM mysql_shard.capture_state JOIN mysql_shard.rollup_definition"
 				   " USING (id) WHERE id = " INT64_FORMAT,
 				   subscription->id);
-	from = ms_sql_text(0, 1);
-	window = ms_sql_text(0, 2);
+	from = ms_spi_text(0, 1);
+	window = ms_spi_text(0, 2);
 
 	/* The newest row has a say, as the application's clock may be in another zone. */
-	ms_sql("SELECT quote_literal(CASE WHEN max(%s) IS NULL THEN %s"
+	ms_spi("SELECT quote_literal(CASE WHEN max(%s) IS NULL THEN %s"
 		   " ELSE greatest(%s, least(max(%s), now()) - %s::interval) END::timestamptz)"
 		   " FROM ONLY %s WHERE %s >= %s::timestamptz",
 		   time, from ? from : "'-infinity'", from ? from : "NULL", time, window, table,
 		   time, from ? from : "'-infinity'");
-	until = ms_sql_text(0, 1);
+	until = ms_spi_text(0, 1);
 
 	if (from == NULL)
 	{
@@ -100,7 +100,7 @@ ms_poll(Subscription *subscription, const Storage *storage, const char *column)
 		ms_add_scan(storage, FINAL_ROWS,
 					psprintf("(%s < %s::timestamptz OR %s IS NULL)", time, until, time),
 					false);
-		ms_catalog_sql("UPDATE mysql_shard.capture_state SET scanned_at = now(),"
+		ms_catalog_spi("UPDATE mysql_shard.capture_state SET scanned_at = now(),"
 					   " scans = scans + 1, last_scan = 'all shards: it polls'"
 					   " WHERE id = " INT64_FORMAT,
 					   subscription->id);
@@ -117,7 +117,7 @@ ms_poll(Subscription *subscription, const Storage *storage, const char *column)
 	ms_add_scan(storage, RECENT_ROWS, psprintf("%s >= %s::timestamptz", time, until),
 				false);
 	ms_store_answer(storage);
-	ms_catalog_sql("UPDATE mysql_shard.capture_state SET polled_from = %s"
+	ms_catalog_spi("UPDATE mysql_shard.capture_state SET polled_from = %s"
 				   " WHERE id = " INT64_FORMAT,
 				   until, subscription->id);
 	ms_store_progress(subscription, subscription->began);

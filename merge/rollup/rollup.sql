@@ -118,7 +118,7 @@ BEGIN
             RAISE insufficient_privilege USING
                 MESSAGE = format('permission denied for view %s', rollup);
         END IF;
-        EXIT WHEN status.as_of >= called AND status.fresh;
+        EXIT WHEN status.as_of >= called;
         IF clock_timestamp() - called > timeout THEN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('rollup %s has not caught up after %s', rollup, timeout),

@@ -11,7 +11,7 @@
 
 #include "fdw/capture/capture.h"
 #include "fdw/compat.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/storage.h"
 
 /* Past so many, it is quicker to store the whole answer anew. */
@@ -30,6 +30,12 @@ key_names(int count)
 	for (int k = 1; k <= count; k++)
 		appendStringInfo(sql, ", k%d", k);
 	return sql->data;
+}
+
+static char *
+group_by(const char *keys)
+{
+	return keys[0] != '\0' ? psprintf(" GROUP BY%s", keys + 1) : "";
 }
 
 static char *
@@ -127,13 +133,13 @@ select_scan(const Definition *definition, int64 shard, const char *condition,
 						 tied, m);
 	}
 	return psprintf(
-		"WITH scan AS MATERIALIZED (SELECT count(*) AS n%s%s FROM (%s) r GROUP BY ()%s)"
+		"WITH scan AS MATERIALIZED (SELECT count(*) AS n%s%s FROM (%s) r%s)"
 		" SELECT '" INT64_FORMAT "'::int8 AS shard, %s AS bucket, * FROM scan"
 		" WHERE n > 0 AND %s",
 		all_keys(definition), columns->data,
 		select_inputs(definition, "1",
-					  psprintf("ONLY %s", ms_sql_relation(definition->relid)), condition),
-		keys->data, shard, bucket, is_among(bucket, buckets));
+					  psprintf("ONLY %s", ms_spi_relation(definition->relid)), condition),
+		group_by(keys->data), shard, bucket, is_among(bucket, buckets));
 }
 
 char *
@@ -149,11 +155,11 @@ change_parts(const Storage *storage, const char *statements)
 	Touched *touched = storage->touched;
 	const char *buckets;
 
-	ms_sql("WITH %s SELECT string_agg(bucket::text, ','), count(*)"
+	ms_spi("WITH %s SELECT string_agg(bucket::text, ','), count(*)"
 		   " FROM (SELECT DISTINCT bucket FROM changed LIMIT %d) b",
 		   statements, touched->all ? 0 : MAX_TOUCHED);
-	buckets = ms_sql_text(0, 1);
-	if (ms_sql_integer(0, 2) == MAX_TOUCHED ||
+	buckets = ms_spi_text(0, 1);
+	if (ms_spi_integer(0, 2) == MAX_TOUCHED ||
 		touched->buckets.len > MAX_TOUCHED * BUCKET_DIGITS)
 		touched->all = true;
 	else if (buckets != NULL)
@@ -166,7 +172,7 @@ ms_remove_parts(const Storage *storage, const char *condition)
 {
 	change_parts(storage,
 				 psprintf("changed AS (DELETE FROM %s WHERE %s RETURNING bucket)",
-						  ms_sql_relation(storage->parts), condition));
+						  ms_spi_relation(storage->parts), condition));
 }
 
 /*
@@ -177,7 +183,7 @@ static void
 merge_parts(const Storage *storage, const char *additions)
 {
 	const Definition *definition = storage->definition;
-	const char *parts = ms_sql_relation(storage->parts);
+	const char *parts = ms_spi_relation(storage->parts);
 	char *part = psprintf("shard, bucket%s", all_keys(definition));
 	StringInfo nets = makeStringInfo();
 	StringInfo tops = makeStringInfo();
@@ -226,7 +232,7 @@ ms_add_scan(const Storage *storage, int64 shard, const char *condition, bool has
 		merge_parts(storage, scan);
 	else
 		change_parts(storage, psprintf("changed AS (INSERT INTO %s %s RETURNING bucket)",
-									   ms_sql_relation(storage->parts), scan));
+									   ms_spi_relation(storage->parts), scan));
 }
 
 void
@@ -270,11 +276,11 @@ is_listable(Oid type)
 static char *
 list_values(const Storage *storage, char letter, int number, const char *condition)
 {
-	ms_sql("SELECT coalesce(array_agg(DISTINCT %c%d) FILTER (WHERE %c%d IS NOT NULL),"
+	ms_spi("SELECT coalesce(array_agg(DISTINCT %c%d) FILTER (WHERE %c%d IS NOT NULL),"
 		   " '{}'), min(num_nonnulls(%c%d)) FROM %s WHERE %s",
 		   letter, number, letter, number, letter, number,
-		   ms_sql_relation(storage->parts), condition);
-	return quote_literal_cstr(ms_sql_text(0, 1));
+		   ms_spi_relation(storage->parts), condition);
+	return quote_literal_cstr(ms_spi_text(0, 1));
 }
 
 /* Lets the shard find the rows of these parts by an index, and maybe a few more. */
@@ -284,7 +290,7 @@ narrow_to_key(const Storage *storage, const GroupKey *key, int number,
 {
 	Oid type = getBaseType(exprType(key->expr));
 	char *values = list_values(storage, 'k', number, parts);
-	bool has_null = ms_sql_integer(0, 2) == 0;
+	bool has_null = ms_spi_integer(0, 2) == 0;
 	char *sql = psprintf("%s = ANY (%s)", key->sql, values);
 
 	if (has_null)
@@ -293,10 +299,10 @@ narrow_to_key(const Storage *storage, const GroupKey *key, int number,
 		return sql;
 
 	/* Bounds on a bucket of time become bounds on its column. */
-	ms_sql("SELECT quote_literal(min(k%d)), quote_literal(max(k%d)) FROM %s WHERE %s",
-		   number, number, ms_sql_relation(storage->parts), parts);
-	return psprintf("%s AND %s BETWEEN %s AND %s", sql, key->sql, ms_sql_text(0, 1),
-					ms_sql_text(0, 2));
+	ms_spi("SELECT quote_literal(min(k%d)), quote_literal(max(k%d)) FROM %s WHERE %s",
+		   number, number, ms_spi_relation(storage->parts), parts);
+	return psprintf("%s AND %s BETWEEN %s AND %s", sql, key->sql, ms_spi_text(0, 1),
+					ms_spi_text(0, 2));
 }
 
 void
@@ -321,7 +327,7 @@ ms_rescan_parts(const Storage *storage, const Doubt *doubt, const char *conditio
 			bounds[number_of(measure) - 1] =
 				list_values(storage, 'a', number_of(measure), parts);
 	}
-	ms_sql("DELETE FROM %s WHERE %s", ms_sql_relation(storage->parts), parts);
+	ms_spi("DELETE FROM %s WHERE %s", ms_spi_relation(storage->parts), parts);
 	merge_parts(storage,
 				select_scan(definition, doubt->shard, condition, bounds, doubt->buckets));
 }
@@ -350,16 +356,16 @@ ms_find_doubts(const Storage *storage, const char *buckets)
 	if (leaders->len == 0 || (buckets != NULL && buckets[0] == '\0'))
 		return NIL;
 
-	count = ms_sql("WITH part AS (SELECT * FROM %s WHERE %s)"
+	count = ms_spi("WITH part AS (SELECT * FROM %s WHERE %s)"
 				   " SELECT shard, string_agg(DISTINCT bucket::text, ',') FROM (%s) r"
 				   " WHERE ties = 0 GROUP BY shard",
-				   ms_sql_relation(storage->parts), is_among("bucket", buckets),
+				   ms_spi_relation(storage->parts), is_among("bucket", buckets),
 				   leaders->data);
 	for (uint64 i = 0; i < count; i++)
 	{
 		Doubt *doubt = palloc(sizeof(Doubt));
 
-		*doubt = (Doubt){ms_sql_integer(i, 1), ms_sql_text(i, 2)};
+		*doubt = (Doubt){ms_spi_integer(i, 1), ms_spi_text(i, 2)};
 		doubts = lappend(doubts, doubt);
 	}
 	return doubts;
@@ -391,7 +397,7 @@ ms_store_answer(const Storage *storage)
 {
 	const Definition *definition = storage->definition;
 	const char *buckets = ms_touched_buckets(storage->touched);
-	const char *stored = ms_sql_relation(storage->stored);
+	const char *stored = ms_spi_relation(storage->stored);
 	char *keys = key_names(definition->ngroup_keys);
 	StringInfo outputs = makeStringInfo();
 	StringInfo measures = makeStringInfo();
@@ -406,11 +412,11 @@ ms_store_answer(const Storage *storage)
 		appendStringInfo(measures, ", %s AS c%d",
 						 finish_measure(measure, number_of(measure)), number_of(measure));
 
-	ms_sql("DELETE FROM %s WHERE %s", stored, is_among(STORED_BUCKET, buckets));
-	ms_sql("INSERT INTO %s SELECT %s bucket FROM (SELECT coalesce(min(bucket), 0) AS"
-		   " bucket%s%s FROM %s WHERE %s GROUP BY ()%s) r WHERE %s",
-		   stored, outputs->data, keys, measures->data, ms_sql_relation(storage->parts),
-		   is_among("bucket", buckets), keys,
+	ms_spi("DELETE FROM %s WHERE %s", stored, is_among(STORED_BUCKET, buckets));
+	ms_spi("INSERT INTO %s SELECT %s bucket FROM (SELECT coalesce(min(bucket), 0) AS"
+		   " bucket%s%s FROM %s WHERE %s%s) r WHERE %s",
+		   stored, outputs->data, keys, measures->data, ms_spi_relation(storage->parts),
+		   is_among("bucket", buckets), group_by(keys),
 		   definition->having != NULL ?
 			   ms_finishing_sql(definition, storage->parts, definition->having) :
 			   "true");

@@ -17,7 +17,7 @@
 
 #include "fdw/compat.h"
 #include "fdw/setup/live.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 #include "routing/access.h"
 
@@ -37,7 +37,7 @@ ms_forget_subscription(Subscription *subscription)
 void
 ms_restart_subscription(int64 id)
 {
-	ms_catalog_sql("UPDATE mysql_shard.capture_state"
+	ms_catalog_spi("UPDATE mysql_shard.capture_state"
 				   " SET writer = NULL, fingerprint = NULL" THIS_ONE,
 				   id);
 }
@@ -49,21 +49,21 @@ ms_lock_subscription(Subscription *subscription)
 
 	/* The state is not dumped, so a restored one has none. */
 	if (subscription->memory == NULL)
-		ms_catalog_sql("INSERT INTO mysql_shard.capture_state (id)"
+		ms_catalog_spi("INSERT INTO mysql_shard.capture_state (id)"
 					   " SELECT id FROM mysql_shard._subscription" THIS_ONE
 					   " ON CONFLICT DO NOTHING",
 					   subscription->id);
-	if (ms_catalog_sql("SELECT writer, fingerprint, unstored::int"
+	if (ms_catalog_spi("SELECT writer, fingerprint, unstored::int"
 					   " FROM mysql_shard.capture_state" THIS_ONE " FOR UPDATE",
 					   subscription->id) == 0)
 		return false;
 
-	if (subscription->memory == NULL || subscription->writer != ms_sql_integer(0, 1))
+	if (subscription->memory == NULL || subscription->writer != ms_spi_integer(0, 1))
 	{
 		ms_forget_subscription(subscription);
 		subscription->writer = pg_prng_int64(&pg_global_prng_state) | 1;
-		subscription->fingerprint = ms_sql_integer(0, 2);
-		subscription->touched.all = ms_sql_integer(0, 3) != 0;
+		subscription->fingerprint = ms_spi_integer(0, 2);
+		subscription->touched.all = ms_spi_integer(0, 3) != 0;
 		subscription->memory = AllocSetContextCreate(
 			GetMemoryChunkContext(subscription), "mysql_shard_fdw subscription",
 			ALLOCSET_DEFAULT_SIZES);
@@ -105,7 +105,7 @@ ms_describe_subscription(Subscription *subscription, Oid relid, const char *want
 	subscription->is_fresh_start = true;
 	subscription->touched.all = true;
 	close_capture(subscription);
-	ms_catalog_sql("UPDATE mysql_shard.capture_state"
+	ms_catalog_spi("UPDATE mysql_shard.capture_state"
 				   " SET followed = NULL, bookmarks = NULL, polled_from = NULL" THIS_ONE,
 				   subscription->id);
 }
@@ -120,17 +120,17 @@ ms_act_as(Oid role)
 static LogPosition
 position_at(uint64 row, int column)
 {
-	LogPosition position = {.offset = ms_sql_integer(row, column + 1),
-							.stamp = ms_sql_integer(row, column + 2)};
+	LogPosition position = {.offset = ms_spi_integer(row, column + 1),
+							.stamp = ms_spi_integer(row, column + 2)};
 
-	strlcpy(position.file, ms_sql_text(row, column), sizeof(position.file));
+	strlcpy(position.file, ms_spi_text(row, column), sizeof(position.file));
 	return position;
 }
 
 static List *
 read_bookmarks(const Subscription *subscription)
 {
-	uint64 count = ms_catalog_sql(
+	uint64 count = ms_catalog_spi(
 		"SELECT b.* FROM mysql_shard.capture_state, unnest(bookmarks) b" THIS_ONE,
 		subscription->id);
 	List *bookmarks = NIL;
@@ -140,7 +140,7 @@ read_bookmarks(const Subscription *subscription)
 		Bookmark *bookmark = palloc(sizeof(Bookmark));
 
 		*bookmark =
-			(Bookmark){ms_sql_text(i, 1), ms_sql_text(i, 2), (int) ms_sql_integer(i, 3),
+			(Bookmark){ms_spi_text(i, 1), ms_spi_text(i, 2), (int) ms_spi_integer(i, 3),
 					   position_at(i, 4), position_at(i, 7)};
 		bookmarks = lappend(bookmarks, bookmark);
 	}
@@ -194,17 +194,17 @@ compare_with_followed(Subscription *subscription)
 {
 	Capture *capture = subscription->capture;
 	char *tables = list_tables(capture, true);
-	uint64 count = ms_catalog_sql(
+	uint64 count = ms_catalog_spi(
 		"SELECT t.number - 1 FROM unnest(%s) WITH ORDINALITY t (shard, number)"
 		" WHERE shard NOT IN (SELECT unnest(followed)"
 		" FROM mysql_shard.capture_state" THIS_ONE ")",
 		tables, subscription->id);
 
 	for (uint64 i = 0; i < count; i++)
-		capture->tables[ms_sql_integer(i, 1)].lost = ms_not_followed;
-	ms_catalog_sql("SELECT cardinality(followed) FROM mysql_shard.capture_state" THIS_ONE,
+		capture->tables[ms_spi_integer(i, 1)].lost = ms_not_followed;
+	ms_catalog_spi("SELECT cardinality(followed) FROM mysql_shard.capture_state" THIS_ONE,
 				   subscription->id);
-	subscription->lacks_tables = ms_sql_integer(0, 1) > capture->ntables - (int64) count;
+	subscription->lacks_tables = ms_spi_integer(0, 1) > capture->ntables - (int64) count;
 }
 
 Capture *
@@ -239,7 +239,7 @@ store_if_changed(const Subscription *subscription, const char *column, char **st
 {
 	if (*stored != NULL && strcmp(*stored, value) == 0)
 		return;
-	ms_catalog_sql("UPDATE mysql_shard.capture_state SET %s = %s, shards = %d" THIS_ONE,
+	ms_catalog_spi("UPDATE mysql_shard.capture_state SET %s = %s, shards = %d" THIS_ONE,
 				   column, value, subscription->capture->ntables, subscription->id);
 	if (*stored != NULL)
 		pfree(*stored);
@@ -272,7 +272,7 @@ ms_store_progress(const Subscription *subscription, TimestampTz as_of)
 	const Touched *touched = &subscription->touched;
 
 	/* The rules were read, and new tables looked for, only when the round began. */
-	ms_catalog_sql("UPDATE mysql_shard.capture_state SET writer = '" INT64_FORMAT "',"
+	ms_catalog_spi("UPDATE mysql_shard.capture_state SET writer = '" INT64_FORMAT "',"
 				   " fingerprint = '" INT64_FORMAT "', unstored = %s, failing = false,"
 				   " as_of = coalesce('2000-01-01 00:00Z'::timestamptz"
 				   " + nullif(" INT64_FORMAT ", 0) * interval '1 microsecond', as_of)" THIS_ONE,

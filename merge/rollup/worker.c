@@ -23,7 +23,7 @@
 #include "fdw/remote/connection.h"
 #include "fdw/remote/worker.h"
 #include "merge/rollup/rollup.h"
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "merge/rollup/subscription.h"
 
 /* Pauses after errors double up to these; the second where each means a scan. */
@@ -150,7 +150,7 @@ attempt(void (*function)(Subscription *, const ErrorData *), Subscription *subsc
 		SPI_connect();
 		PushActiveSnapshot(GetTransactionSnapshot());
 		GetUserIdAndSecContext(&user, &context);
-		level = ms_sql_standardize();
+		level = ms_spi_standardize();
 
 		function(subscription, earlier);
 
@@ -194,12 +194,12 @@ list_subscriptions(Subscription *unused, const ErrorData *none)
 	uint64 count =
 		!OidIsValid(get_extension_oid("mysql_shard_fdw", true)) ?
 			0 :
-			ms_catalog_sql("SELECT id, is_feed::int FROM mysql_shard._subscription");
+			ms_catalog_spi("SELECT id, is_feed::int FROM mysql_shard._subscription");
 	List *current = NIL;
 
 	for (uint64 i = 0; i < count; i++)
 	{
-		Subscription listed = {ms_sql_integer(i, 1), ms_sql_integer(i, 2) != 0};
+		Subscription listed = {ms_spi_integer(i, 1), ms_spi_integer(i, 2) != 0};
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 		Subscription *known = take_known(listed.id);
 
@@ -249,7 +249,7 @@ store_error(Subscription *subscription, const ErrorData *error)
 		return;
 	if (needs_restart(error))
 		ms_restart_subscription(subscription->id);
-	ms_catalog_sql("UPDATE mysql_shard.capture_state SET failing = true, last_error = %s,"
+	ms_catalog_spi("UPDATE mysql_shard.capture_state SET failing = true, last_error = %s,"
 				   " last_error_at = now() WHERE id = " INT64_FORMAT,
 				   quote_literal_cstr(message), subscription->id);
 }

@@ -1,6 +1,5 @@
 import pytest
 
-from harness import Cluster
 from support import create_numbers
 
 
@@ -34,14 +33,6 @@ def large(pg, shard):
         "CREATE VIEW t1 AS SELECT id, k, repeat(pad, 5) AS pad FROM b1"
     )
     return shard
-
-
-@pytest.fixture(scope="session")
-def spare_servers(cluster):
-    """Two more MySQL servers, with TLS and a binary log."""
-    kinds = [cluster.mysql[0].kind] * 2
-    with Cluster.start(kinds, tls=True, binlog=True, shards_only=True) as spare:
-        yield spare
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 /*
- * sql.c
+ * spi.c
  *		Runs the SQL of rollups and feeds.
  */
 #include "postgres.h"
@@ -10,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "merge/rollup/sql.h"
+#include "merge/rollup/spi.h"
 #include "routing/catalog.h"
 
 static uint64 execute(const char *format, va_list arguments) pg_attribute_printf(1, 0);
@@ -41,7 +41,7 @@ execute(const char *format, va_list arguments)
 }
 
 uint64
-ms_sql(const char *format, ...)
+ms_spi(const char *format, ...)
 {
 	va_list arguments;
 	uint64 rows;
@@ -53,10 +53,10 @@ ms_sql(const char *format, ...)
 }
 
 uint64
-ms_catalog_sql(const char *format, ...)
+ms_catalog_spi(const char *format, ...)
 {
 	Relation catalog = table_open(ms_catalog_relid("capture_state"), AccessShareLock);
-	int level = ms_sql_standardize();
+	int level = ms_spi_standardize();
 	va_list arguments;
 	uint64 rows;
 	Oid user;
@@ -77,21 +77,21 @@ ms_catalog_sql(const char *format, ...)
 }
 
 char *
-ms_sql_text(uint64 row, int column)
+ms_spi_text(uint64 row, int column)
 {
 	return SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column);
 }
 
 int64
-ms_sql_integer(uint64 row, int column)
+ms_spi_integer(uint64 row, int column)
 {
-	const char *digits = ms_sql_text(row, column);
+	const char *digits = ms_spi_text(row, column);
 
 	return digits != NULL ? pg_strtoint64(digits) : 0;
 }
 
 void
-ms_sql_name_rows(char *name, TupleDesc descriptor, Tuplestorestate *rows)
+ms_spi_name_rows(char *name, TupleDesc descriptor, Tuplestorestate *rows)
 {
 	EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
 
@@ -105,28 +105,28 @@ ms_sql_name_rows(char *name, TupleDesc descriptor, Tuplestorestate *rows)
 }
 
 void
-ms_sql_set(const char *name, const char *value)
+ms_spi_set(const char *name, const char *value)
 {
 	(void) set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 							 true, 0, false);
 }
 
 int
-ms_sql_standardize(void)
+ms_spi_standardize(void)
 {
 	int level = NewGUCNestLevel();
 
-	ms_sql_set("search_path", "pg_catalog, pg_temp");
-	ms_sql_set("datestyle", "ISO, MDY");
-	ms_sql_set("intervalstyle", "postgres");
-	ms_sql_set("extra_float_digits", "1");
-	ms_sql_set("array_nulls", "on");
-	ms_sql_set("transform_null_equals", "off");
+	ms_spi_set("search_path", "pg_catalog, pg_temp");
+	ms_spi_set("datestyle", "ISO, MDY");
+	ms_spi_set("intervalstyle", "postgres");
+	ms_spi_set("extra_float_digits", "1");
+	ms_spi_set("array_nulls", "on");
+	ms_spi_set("transform_null_equals", "off");
 	return level;
 }
 
 char *
-ms_sql_relation(Oid relid)
+ms_spi_relation(Oid relid)
 {
 	const char *name = get_rel_name(relid);
 
@@ -138,20 +138,20 @@ ms_sql_relation(Oid relid)
 }
 
 char *
-ms_sql_literal(const char *string_or_null)
+ms_spi_literal(const char *string_or_null)
 {
 	return string_or_null != NULL ? quote_literal_cstr(string_or_null) : "NULL";
 }
 
 char *
-ms_sql_interval(FunctionCallInfo fcinfo, int argument)
+ms_spi_interval(FunctionCallInfo fcinfo, int argument)
 {
 	int level;
 	char *text;
 
 	if (PG_ARGISNULL(argument))
 		return "NULL";
-	level = ms_sql_standardize();
+	level = ms_spi_standardize();
 	text = DatumGetCString(DirectFunctionCall1(interval_out, PG_GETARG_DATUM(argument)));
 	AtEOXact_GUC(false, level);
 	return quote_literal_cstr(text);
