@@ -395,8 +395,9 @@ static bool
 describe_column(Bytes *metadata, StoredColumn *column)
 {
 	static const uint8_t plain_sizes[] = {
-		[STORED_TINY] = 1,	   [STORED_SHORT] = 2, [STORED_INT24] = 3, [STORED_LONG] = 4,
-		[STORED_LONGLONG] = 8, [STORED_DATE] = 3,  [STORED_YEAR] = 1};
+		[STORED_TINY] = 1, [STORED_SHORT] = 2,	  [STORED_INT24] = 3,
+		[STORED_LONG] = 4, [STORED_LONGLONG] = 8, [STORED_DATE] = 3,
+		[STORED_YEAR] = 1};
 	static const uint8_t whole_second_sizes[] = {
 		[STORED_TIMESTAMP] = 4, [STORED_DATETIME] = 5, [STORED_TIME] = 3};
 
@@ -486,9 +487,9 @@ ms_binlog_take_image(BinlogEvent *event, int image, const StoredColumn *columns,
 			continue;
 		cells[i].isnull = ms_bit(nulls, bit++);
 		if (!cells[i].isnull)
-			cells[i].bytes =
-				ms_take(rows, columns[i].prefix ? ms_take_little(rows, columns[i].prefix) :
-												  columns[i].size);
+			cells[i].bytes = ms_take(rows, columns[i].prefix ?
+											   ms_take_little(rows, columns[i].prefix) :
+											   columns[i].size);
 	}
 
 	/* Nothing would tell how many rows without columns there are. */

@@ -147,7 +147,7 @@ typedef enum LoggedKind
 	LOGGED_XA_ROLLBACK,
 	LOGGED_DROP_DATABASE,
 	LOGGED_TRUNCATE,
-	LOGGED_DDL,	/* changes no table but those that it names */
+	LOGGED_DDL,	 /* changes no table but those that it names */
 	LOGGED_OTHER /* may change others too, through triggers and views */
 } LoggedKind;
 

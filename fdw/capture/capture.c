@@ -28,8 +28,9 @@ primary_address(const ShardDb *db)
 int64
 ms_shard_id(const Shard *shard)
 {
-	char *name = psprintf("%s/%zu/%s/%s", primary_address(shard->db),
-						  strlen(shard->db->dbname), shard->db->dbname, shard->table_name);
+	char *name =
+		psprintf("%s/%zu/%s/%s", primary_address(shard->db), strlen(shard->db->dbname),
+				 shard->db->dbname, shard->table_name);
 
 	return (int64) XXH64(name, strlen(name), 0);
 }
@@ -106,8 +107,8 @@ source_for(Capture *capture, const ShardDb *db)
 	added = palloc0(sizeof(Source));
 	added->capture = capture;
 	added->address = address;
-	added->primary =
-		(ShardDb){db->server, db->db_index, pstrdup(db->host), db->port, pstrdup(db->dbname)};
+	added->primary = (ShardDb){db->server, db->db_index, pstrdup(db->host), db->port,
+							   pstrdup(db->dbname)};
 	foreach_ptr(char, replica, db->replicas)
 		added->primary.replicas = lappend(added->primary.replicas, pstrdup(replica));
 	capture->sources = lappend(capture->sources, added);

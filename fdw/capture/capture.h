@@ -45,7 +45,7 @@ typedef struct CapturedTable
 	bool blurred;
 	int window_rows;
 
-	struct Layout *layout; /* NULL if it may have changed */
+	struct Layout *layout;	/* NULL if it may have changed */
 	Bitmapset *key_attnums; /* under keys_only, as its last layout had them */
 } CapturedTable;
 
@@ -61,9 +61,9 @@ typedef struct Capture
 {
 	MemoryContext memory;
 	Oid relid;
-	uint64 version;		/* of the routing */
-	Bitmapset *attnums; /* the columns that are wanted */
-	bool keys_only;		/* instead, one row a change, with its primary key */
+	uint64 version;			/* of the routing */
+	Bitmapset *attnums;		/* the columns that are wanted */
+	bool keys_only;			/* instead, one row a change, with its primary key */
 	Bitmapset *key_attnums; /* those of all tables */
 	int ntables;
 	CapturedTable *tables;
@@ -87,7 +87,8 @@ extern int64 ms_shard_id(const Shard *shard);
  * usable Bookmark are followed from now on, and their tables are lost.
  */
 extern Capture *ms_capture_open(const Routing *routing, const Bitmapset *attnums,
-								bool keys_only, List *bookmarks, RemoteSession *session);
+								bool keys_only, List *bookmarks,
+								RemoteSession *session);
 
 extern void ms_capture_begin_round(Capture *capture, RemoteSession *session);
 

@@ -666,9 +666,10 @@ ms_follow(Source *source, bool in_window)
 		ms_compare_positions(&source->end, &source->applied) < 0 ||
 		!read_to_end(source, in_window))
 	{
-		ereport(LOG, errmsg("lost the place in the binlog of %s:%d at %s:" INT64_FORMAT,
-							source->db.host, source->db.port,
-							source->stream->position.file, source->stream->position.offset));
+		ereport(LOG,
+				errmsg("lost the place in the binlog of %s:%d at %s:" INT64_FORMAT,
+					   source->db.host, source->db.port, source->stream->position.file,
+					   source->stream->position.offset));
 		ms_start_following(source, NULL);
 		foreach_ptr(CapturedTable, table, source->tables)
 			table->blurred |= in_window;

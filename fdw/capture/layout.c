@@ -161,8 +161,8 @@ keeps_apart(const LayoutColumn *column, const Reader *reader)
 	{
 		case REMOTE_INTEGER:
 			return type == INT2OID || type == INT4OID || type == INT8OID ||
-				   (type == NUMERICOID && (reader->typmod < 0 ||
-										   (uint16) (reader->typmod - VARHDRSZ) == 0));
+				   (type == NUMERICOID &&
+					(reader->typmod < 0 || (uint16) (reader->typmod - VARHDRSZ) == 0));
 		case REMOTE_TEXT:
 		case REMOTE_ENUM:
 			return type == TEXTOID || type == VARCHAROID;
@@ -218,15 +218,15 @@ describe_column(const Capture *capture, char **shown, int position, AttrNumber a
 	if (collation != NULL)
 		column->type.charset = pnstrdup(collation, strcspn(collation, "_"));
 
-	column->form = (OutputForm){.source = &column->type,
-								.column_name = get_attname(capture->relid, attnum, false),
-								.zero_dates_raise = ms_zero_dates_raise(capture->relid)};
+	column->form =
+		(OutputForm){.source = &column->type,
+					 .column_name = get_attname(capture->relid, attnum, false),
+					 .zero_dates_raise = ms_zero_dates_raise(capture->relid)};
 
 	/* What an image has for a virtual column need not be what a query computes. */
 	column->is_virtual = strstr(shown[SHOWN_EXTRA], "VIRTUAL") != NULL;
 	column->readable = is_readable(column, capture->readers[attnum - 1].type) &&
-					   !column->is_virtual &&
-					   !strstr(details, "COMPRESSED");
+					   !column->is_virtual && !strstr(details, "COMPRESSED");
 	return column;
 }
 
@@ -256,12 +256,13 @@ check_columns(const Capture *capture, const CapturedTable *table, Layout *layout
 		refuse_table(table, "it has no primary key",
 					 "A feed names each row by its primary key.");
 	if (!bms_is_empty(missing))
-		refuse_table(table,
-					 psprintf("it has no column \"%s\"",
-							  ms_remote_column_name(
-								  capture->relid, (AttrNumber) bms_next_member(missing, -1))),
-					 "Correct the foreign table, or give the column the option "
-					 "column_name.");
+		refuse_table(
+			table,
+			psprintf("it has no column \"%s\"",
+					 ms_remote_column_name(capture->relid,
+										   (AttrNumber) bms_next_member(missing, -1))),
+			"Correct the foreign table, or give the column the option "
+			"column_name.");
 	if (!usable)
 		layout->key = NIL;
 }
@@ -338,8 +339,8 @@ remote_names(Oid relid)
 							   NULL :
 							   ms_remote_column_name(relid, (AttrNumber) (i + 1));
 
-		names = lappend(names, name ? pg_server_to_any(name, (int) strlen(name), PG_UTF8) :
-									  NULL);
+		names = lappend(
+			names, name ? pg_server_to_any(name, (int) strlen(name), PG_UTF8) : NULL);
 	}
 	table_close(relation, NoLock);
 	return names;
@@ -379,7 +380,8 @@ ms_read_layouts(Capture *capture)
 		inquiry = palloc(sizeof(Inquiry));
 		inquiry->table = table;
 		inquiry->definition = ask_about(batch, &table->shard, "SHOW CREATE TABLE ", "");
-		inquiry->columns = ask_about(batch, &table->shard, "SHOW FULL COLUMNS FROM ", "");
+		inquiry->columns =
+			ask_about(batch, &table->shard, "SHOW FULL COLUMNS FROM ", "");
 		inquiries = lappend(inquiries, inquiry);
 	}
 	if (batch == NULL)
@@ -422,9 +424,10 @@ spell_labels(const LayoutColumn *column, uint64 number)
 	const char *separator = "";
 
 	if (column->type.remote.kind == REMOTE_ENUM)
-		return number == 0							 ? pstrdup("") :
-			   number <= (uint64) list_length(labels) ? list_nth(labels, (int) number - 1) :
-														NULL;
+		return number == 0 ? pstrdup("") :
+			   number <= (uint64) list_length(labels) ?
+							 list_nth(labels, (int) number - 1) :
+							 NULL;
 
 	initStringInfo(&text);
 	for (int i = 0; number != 0; i++, number >>= 1)
@@ -444,8 +447,8 @@ static char *
 to_utf8(const char *charset, char *text, unsigned long *length)
 {
 	/* The ones that do not agree with ASCII. */
-	static const char *const alien[] = {"ucs2", "utf16", "utf16le", "utf32", "swe7",
-										"sjis"};
+	static const char *const alien[] = {"ucs2",	 "utf16", "utf16le",
+										"utf32", "swe7",  "sjis"};
 	bool ascii = true;
 
 	if (strncmp(charset, "utf8", 4) == 0)

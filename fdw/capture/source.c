@@ -15,7 +15,7 @@
 #define SHOW_SETTINGS                                                                  \
 	"SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', "       \
 	"'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', "           \
-	"'sync_binlog', 'innodb_flush_log_at_trx_commit', " \
+	"'sync_binlog', 'innodb_flush_log_at_trx_commit', "                                \
 	"'version', 'gtid_slave_pos', 'show_gipk_in_create_table_and_information_schema')"
 #define SHOW_REPLICATION "SHOW /*M! ALL REPLICAS */ /*!80000 REPLICA */ STATUS"
 
@@ -39,7 +39,9 @@ typedef struct Objection
 static void
 raise_objection(const ShardDb *db, Objection objection)
 {
-	ereport(ERROR, errcode(objection.passing ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE : ERRCODE_UNSUITABLE_BINLOG),
+	ereport(ERROR,
+			errcode(objection.passing ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE :
+										ERRCODE_UNSUITABLE_BINLOG),
 			errmsg("cannot follow the binlog of shard %s: %s", ms_shard_label(db, NULL),
 				   objection.cause),
 			errdetail("The server is %s:%d.", db->host, db->port),
@@ -79,7 +81,8 @@ judge_lag(const Source *source, Micros lag)
 	if (lag < 0 || lag == NEVER)
 		return (Objection){"the replica is not replicating", .passing = true};
 	if (lag > source->capture->session->login->settings.max_replica_lag)
-		return (Objection){"the replica lags by more than max_replica_lag", .passing = true};
+		return (Objection){"the replica lags by more than max_replica_lag",
+						   .passing = true};
 	return (Objection){NULL};
 }
 
@@ -121,14 +124,15 @@ read_settings(Source *source, RemoteResult *settings, bool *logs_replicated,
 		bool on = strcmp(value, "ON") == 0;
 
 		if (strcmp(name, "log_bin") == 0 && !on)
-			objection = (Objection){"log_bin is off",
-									"Start MySQL with log_bin and binlog_format=ROW, or "
-									"give a rollup a poll_column."};
+			objection = (Objection){
+				"log_bin is off", "Start MySQL with log_bin and binlog_format=ROW, or "
+								  "give a rollup a poll_column."};
 		else if (strcmp(name, "binlog_format") == 0 && strcmp(value, "ROW") != 0)
 			objection = (Objection){psprintf("binlog_format is %s", value),
 									"Set binlog_format to ROW in MySQL."};
 		else if (strncmp(name, "show_gipk_", 10) == 0 && !on)
-			objection = (Objection){psprintf("%s is off", name), "Turn it on in MySQL."};
+			objection =
+				(Objection){psprintf("%s is off", name), "Turn it on in MySQL."};
 		else if (strstr(name, "_updates") != NULL)
 			*logs_replicated = on;
 		else if (strcmp(name, "sync_binlog") == 0 || strncmp(name, "innodb_", 7) == 0)
@@ -189,7 +193,8 @@ examine(Source *source, RemoteBatch **batch, int flags)
 	result = ask(source, batch, SHOW_REPLICATION,
 				 source->is_replica ? flags : BATCH_MAY_FAIL);
 	lag = read_lag(result);
-	if (!logs_replicated && (source->is_replica || (result->failed ? replicates : lag >= 0)))
+	if (!logs_replicated &&
+		(source->is_replica || (result->failed ? replicates : lag >= 0)))
 		return (Objection){"it is a replica, and log_slave_updates is off",
 						   "Start it with log_slave_updates."};
 	if (!source->is_replica)
@@ -291,15 +296,17 @@ ms_mark_ends(RemoteSession *session, List *sources, bool in_snapshot)
 		const ShardDb *db = &source->db;
 
 		if (in_snapshot && !list_member_ptr(hosts, host_of(session, source)))
-			(void) ms_batch_add(batch, db, NULL,
-								"START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY");
+			(void) ms_batch_add(
+				batch, db, NULL,
+				"START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY");
 		hosts = lappend(hosts, host_of(session, source));
 		if (source->is_replica)
 			results = lappend(results, ms_batch_add(batch, db, NULL, SHOW_REPLICATION));
-		results = lappend(results, ms_batch_add(batch, db, NULL,
-												source->flavor == FLAVOR_MARIADB ?
-													"SHOW STATUS LIKE 'binlog_snapshot_%'" :
-													source->status_command));
+		results =
+			lappend(results, ms_batch_add(batch, db, NULL,
+										  source->flavor == FLAVOR_MARIADB ?
+											  "SHOW STATUS LIKE 'binlog_snapshot_%'" :
+											  source->status_command));
 		results = lappend(results, ms_batch_add(batch, db, NULL, "SELECT @@server_id"));
 	}
 	ms_batch_send(batch, in_snapshot ? 0 : BATCH_METADATA);
@@ -345,25 +352,26 @@ list_commits(Source *source)
 {
 	bool mysql = source->flavor == FLAVOR_MYSQL;
 	RemoteBatch *batch = NULL;
-	RemoteResult *result =
-		ask(source, &batch, mysql ? LIST_COMMITS : "XA RECOVER", mysql ? BATCH_MAY_FAIL : 0);
+	RemoteResult *result = ask(source, &batch, mysql ? LIST_COMMITS : "XA RECOVER",
+							   mysql ? BATCH_MAY_FAIL : 0);
 	List *commits = NIL;
 
 	if (result->failed)
 		raise_objection(&source->db,
 						(Objection){result->error_message,
 									"The user mapping's account needs SELECT on "
-									"performance_schema.metadata_locks.", true});
+									"performance_schema.metadata_locks.",
+									true});
 	while (ms_result_next(result))
 	{
 		char **values = result->values;
 
 		if (!mysql)
-			commits = lappend(
-				commits,
-				makeString(ms_spell_xid(strtoi64(values[0], NULL, 10),
-										(Bytes){(uint8 *) values[3], result->lengths[3]},
-										strtoul(values[1], NULL, 10))));
+			commits =
+				lappend(commits, makeString(ms_spell_xid(
+									 strtoi64(values[0], NULL, 10),
+									 (Bytes){(uint8 *) values[3], result->lengths[3]},
+									 strtoul(values[1], NULL, 10))));
 		else if (values[0] != NULL && values[0][0] != '\0')
 			commits = lappend(commits, makeString(pstrdup(values[0])));
 	}
@@ -371,7 +379,8 @@ list_commits(Source *source)
 		raise_objection(&source->db,
 						(Objection){"performance_schema does not record metadata locks",
 									"Turn on performance_schema, and its instrument "
-									"wait/lock/metadata/sql/mdl, in MySQL.", true});
+									"wait/lock/metadata/sql/mdl, in MySQL.",
+									true});
 	ms_batch_close(batch);
 	return commits;
 }
@@ -390,7 +399,8 @@ ms_await_commits(Source *source)
 
 		if (waited > COMMIT_PATIENCE)
 			raise_objection(&source->db,
-							(Objection){"a commit is in the log, but does not end", .passing = true});
+							(Objection){"a commit is in the log, but does not end",
+										.passing = true});
 		pg_usleep(Min(waited / 4, 100 * MILLISECOND));
 		CHECK_FOR_INTERRUPTS();
 	}

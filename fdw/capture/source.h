@@ -30,7 +30,8 @@ typedef struct Source
 	Stream *stream;
 	LogPosition applied; /* the stream is behind this while it looks for XA branches */
 	struct Follower *follower;
-	List *xa_commits; /* XIDs that are committed in the log, but maybe not yet visible */
+	List
+		*xa_commits; /* XIDs that are committed in the log, but maybe not yet visible */
 } Source;
 
 /* source.c */

@@ -142,8 +142,8 @@ ms_binlog_mentions(Bytes statement, const char *name)
 			return true;
 
 		/* A digit may be the end of a comment's version number. */
-		inside_word = is_word_byte(statement.data[0]) &&
-					  (inside_word || statement.data[0] > '9');
+		inside_word =
+			is_word_byte(statement.data[0]) && (inside_word || statement.data[0] > '9');
 	}
 	return false;
 }

@@ -53,18 +53,20 @@ static void
 raise_failure(const Stream *stream, FailureKind kind)
 {
 	Failure failure = ms_client_failure(kind, stream->client);
-	Host host = {.name = unconstify(char *, stream->db->host), .port = stream->db->port};
+	Host host = {.name = unconstify(char *, stream->db->host),
+				 .port = stream->db->port};
 	RemoteResult result = {.db = stream->db};
 
 	CHECK_FOR_INTERRUPTS();
 	if (kind == FAILURE_LOST && (failure.number == ER_ACCESS_DENIED ||
 								 failure.number == ER_SPECIFIC_ACCESS_DENIED))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("may not read the binlog of shard %s without the privilege "
-					   "REPLICATION SLAVE",
-					   ms_shard_label(stream->db, NULL)),
-				errhint("In MySQL, GRANT REPLICATION SLAVE ON *.* to the user mapping's "
-						"account."));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("may not read the binlog of shard %s without the privilege "
+				   "REPLICATION SLAVE",
+				   ms_shard_label(stream->db, NULL)),
+			errhint("In MySQL, GRANT REPLICATION SLAVE ON *.* to the user mapping's "
+					"account."));
 	if (should_give_up(unconstify(Stream *, stream)))
 		failure = ms_failure(kind, CR_SERVER_LOST, "the server does not answer");
 	ms_raise_failure(&failure, &host, &result, false);
@@ -148,7 +150,8 @@ ms_stream_next(Stream *stream, BinlogEvent *event)
 		return ms_binlog_next_in_payload(&stream->parser, event);
 
 	stream->silent_since = 0;
-	if (ms_client_read_binlog(stream->client, &bytes.data, &bytes.length) != CLIENT_DONE)
+	if (ms_client_read_binlog(stream->client, &bytes.data, &bytes.length) !=
+		CLIENT_DONE)
 	{
 		if (ms_client_error_number(stream->client) == ER_READING_BINLOG)
 			return false;
@@ -157,9 +160,8 @@ ms_stream_next(Stream *stream, BinlogEvent *event)
 	if (!ms_binlog_parse(&stream->parser, bytes, event))
 		return false;
 
-	stream->crashed =
-		event->kind == EVENT_ROTATE && event->artificial && !stream->stopped &&
-		position->stamp != 0;
+	stream->crashed = event->kind == EVENT_ROTATE && event->artificial &&
+					  !stream->stopped && position->stamp != 0;
 	stream->stopped = event->kind == EVENT_STOP;
 	if (event->kind == EVENT_BEGIN)
 		stream->event_start = *position;

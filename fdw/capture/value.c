@@ -17,8 +17,8 @@
 #define GROUP_DIGITS 9
 
 static const uint8_t group_sizes[] = {0, 1, 1, 2, 2, 3, 3, 4, 4, 4};
-static const uint32_t powers_of_ten[] = {1,		 10,	  100,		1000,	   10000,
-										 100000, 1000000, 10000000, 100000000, 1000000000};
+static const uint32_t powers_of_ten[] = {
+	1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000};
 
 static size_t
 digits_size(int digits)
@@ -66,7 +66,7 @@ spell_decimal(const StoredColumn *column, Bytes value, char *text)
 	for (int done = 0; done < column->precision;)
 	{
 		int left = column->precision - done;
-		int count = done < whole		  ? (whole - done - 1) % GROUP_DIGITS + 1 :
+		int count = done < whole		? (whole - done - 1) % GROUP_DIGITS + 1 :
 					left < GROUP_DIGITS ? left :
 										  GROUP_DIGITS;
 		uint64_t group = ms_take_big(&groups, group_sizes[count]);
@@ -176,7 +176,8 @@ spell_float(Bytes value, char *text)
 
 	memcpy(&narrow_value, &narrow_bits, sizeof(float));
 	memcpy(&wide_value, &bits, sizeof(double));
-	(void) snprintf(text, BINLOG_TEXT_SIZE, "%.17g", narrow ? narrow_value : wide_value);
+	(void) snprintf(text, BINLOG_TEXT_SIZE, "%.17g",
+					narrow ? narrow_value : wide_value);
 }
 
 bool
@@ -222,7 +223,8 @@ ms_binlog_spell(const StoredColumn *column, bool is_unsigned, Bytes value,
 		default:
 			sign = is_unsigned ? 0 : (uint64_t) 1 << (8 * value.length - 1);
 			number = ms_take_little(&value, value.length);
-			spell_integer(number & sign ? 2 * sign - number : number, number & sign, text);
+			spell_integer(number & sign ? 2 * sign - number : number, number & sign,
+						  text);
 			break;
 	}
 	return true;

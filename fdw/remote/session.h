@@ -15,7 +15,7 @@ typedef struct SessionGroup
 {
 	const void *statement;
 	uint64 number; /* in the order in which they began */
-	bool gathers; /* is for every statement */
+	bool gathers;  /* is for every statement */
 	int sessions;
 	int senders; /* the sessions that may yet send */
 	struct View *view;

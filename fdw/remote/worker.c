@@ -111,8 +111,7 @@ describe_worker(const char *name, const char *function, Oid database)
 BackgroundWorkerHandle *
 ms_launch_worker(const WorkerKind *kind, Oid database, int notify_pid)
 {
-	BackgroundWorker worker =
-		describe_worker(kind->name, kind->function, database);
+	BackgroundWorker worker = describe_worker(kind->name, kind->function, database);
 	BackgroundWorkerHandle *handle;
 
 	worker.bgw_notify_pid = notify_pid;
@@ -293,7 +292,8 @@ ms_launcher_main(Datum argument)
 	/* Worker slots are few, but one database must not hold up the others for long. */
 	for (int i = 0; i < list_length(databases); i++)
 	{
-		BackgroundWorkerHandle *handle = ms_launch_worker(&resolver, list_nth_oid(databases, i), MyProcPid);
+		BackgroundWorkerHandle *handle =
+			ms_launch_worker(&resolver, list_nth_oid(databases, i), MyProcPid);
 		Micros until = ms_now() + RELAUNCH_INTERVAL;
 		pid_t pid;
 

@@ -99,7 +99,8 @@ index_keys(const Definition *definition, Oid stored)
 			names = lappend(names, pstrdup(quote_identifier(output->resname)));
 	}
 	if (names != NIL)
-		ms_spi("CREATE INDEX ON %s (%s)", ms_spi_relation(stored), ms_join_words(names));
+		ms_spi("CREATE INDEX ON %s (%s)", ms_spi_relation(stored),
+			   ms_join_words(names));
 }
 
 /* The choice is made once, as a cursor may reach the second half much later. */
@@ -109,11 +110,12 @@ view_query(const Definition *definition, Oid stored, Oid live)
 	char *names = output_names(definition);
 
 	return psprintf(
-		"WITH \"" CHOICE "\" AS MATERIALIZED (SELECT mysql_shard._reads_stored(%s) AS stored)"
+		"WITH \"" CHOICE
+		"\" AS MATERIALIZED (SELECT mysql_shard._reads_stored(%s) AS stored)"
 		" SELECT %s FROM %s WHERE (SELECT stored FROM \"" CHOICE "\") UNION ALL"
 		" SELECT %s FROM %s WHERE NOT (SELECT stored FROM \"" CHOICE "\")",
-		quote_literal_cstr(ms_spi_relation(stored)), names, ms_spi_relation(stored), names,
-		ms_spi_relation(live));
+		quote_literal_cstr(ms_spi_relation(stored)), names, ms_spi_relation(stored),
+		names, ms_spi_relation(live));
 }
 
 /* Raises what the worker would, about settings, privileges and tables. */
@@ -226,12 +228,12 @@ ms_create_rollup(PG_FUNCTION_ARGS)
 		   ms_spi_relation(stored), ms_spi_relation(parts));
 	index_keys(definition, stored);
 
-	ms_catalog_spi("INSERT INTO mysql_shard.rollup_definition"
-				   " (view, query, stored, parts, logical_table, time_zone, uses_time_zone)"
-				   " VALUES (%u, %u, %u, %u, %u, current_setting('timezone'), %d::bool)"
-				   " RETURNING id",
-				   view, live, stored, parts, definition->relid,
-				   definition->uses_time_zone);
+	ms_catalog_spi(
+		"INSERT INTO mysql_shard.rollup_definition"
+		" (view, query, stored, parts, logical_table, time_zone, uses_time_zone)"
+		" VALUES (%u, %u, %u, %u, %u, current_setting('timezone'), %d::bool)"
+		" RETURNING id",
+		view, live, stored, parts, definition->relid, definition->uses_time_zone);
 	configure(ms_spi_integer(0, 1), definition,
 			  PG_ARGISNULL(2 + SETTING_POLL_COLUMN) ? "false" : "true", fcinfo, 2);
 	AtEOXact_GUC(false, level);
@@ -255,11 +257,12 @@ find_own_rollup(FunctionCallInfo fcinfo, Oid *query)
 Datum
 ms_alter_rollup(PG_FUNCTION_ARGS)
 {
-	char *mode = PG_ARGISNULL(1) ? NULL : ms_trim(TextDatumGetCString(PG_GETARG_DATUM(1)));
-	const char *polls = mode == NULL						 ? "NULL" :
+	char *mode =
+		PG_ARGISNULL(1) ? NULL : ms_trim(TextDatumGetCString(PG_GETARG_DATUM(1)));
+	const char *polls = mode == NULL						? "NULL" :
 						pg_strcasecmp(mode, "polling") == 0 ? "true" :
-						pg_strcasecmp(mode, "binlog") == 0	 ? "false" :
-															   NULL;
+						pg_strcasecmp(mode, "binlog") == 0	? "false" :
+															  NULL;
 	Oid query;
 	int64 id;
 
@@ -284,7 +287,8 @@ ms_rebuild_rollup(PG_FUNCTION_ARGS)
 	id = find_own_rollup(fcinfo, &query);
 	ms_restart_subscription(id);
 	ms_catalog_spi(
-		"UPDATE mysql_shard.capture_state SET as_of = NULL WHERE id = " INT64_FORMAT, id);
+		"UPDATE mysql_shard.capture_state SET as_of = NULL WHERE id = " INT64_FORMAT,
+		id);
 	SPI_finish();
 	ms_call_worker_on_commit();
 	PG_RETURN_VOID();

@@ -172,7 +172,8 @@ static bool
 has_fixed_scale(const Node *node)
 {
 	if (exprType(node) != NUMERICOID || exprTypmod(node) >= 0 || IsA(node, Var) ||
-		IsA(node, Const) || (IsA(node, RelabelType) && IsA(((RelabelType *) node)->arg, Var)))
+		IsA(node, Const) ||
+		(IsA(node, RelabelType) && IsA(((RelabelType *) node)->arg, Var)))
 		return true;
 	if (IsA(node, FuncExpr))
 	{
@@ -180,7 +181,8 @@ has_fixed_scale(const Node *node)
 
 		return call->funcid == F_NUMERIC_INT2 || call->funcid == F_NUMERIC_INT4 ||
 			   call->funcid == F_NUMERIC_INT8 ||
-			   (call->funcid == F_ROUND_NUMERIC_INT4 && IsA(lsecond(call->args), Const));
+			   (call->funcid == F_ROUND_NUMERIC_INT4 &&
+				IsA(lsecond(call->args), Const));
 	}
 	if (IsA(node, OpExpr))
 	{
@@ -188,7 +190,8 @@ has_fixed_scale(const Node *node)
 
 		return (op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
 				op->opfuncid == F_NUMERIC_MUL) &&
-			   has_fixed_scale(linitial(op->args)) && has_fixed_scale(lsecond(op->args));
+			   has_fixed_scale(linitial(op->args)) &&
+			   has_fixed_scale(lsecond(op->args));
 	}
 	return false;
 }
@@ -226,8 +229,9 @@ static void
 add_measure(Definition *definition, const Aggref *aggref)
 {
 	Measure *measure = palloc(sizeof(Measure));
-	Node *argument =
-		aggref->aggstar ? NULL : (Node *) linitial_node(TargetEntry, aggref->args)->expr;
+	Node *argument = aggref->aggstar ?
+						 NULL :
+						 (Node *) linitial_node(TargetEntry, aggref->args)->expr;
 	char *sql = argument != NULL ? sql_of(definition->relid, argument) : "1";
 	MeasureKind kind = kind_of(aggref);
 	bool adds = kind == MEASURE_SUM || kind == MEASURE_AVG;

@@ -54,14 +54,15 @@ queue(const Subscription *feed, const char *query)
 	SPIExecuteOptions options = {.dest = CreateTuplestoreDestReceiver()};
 
 	for (int i = 0; i < (int) lengthof(types); i++)
-		TupleDescInitEntry(descriptor, (AttrNumber) (i + 1), psprintf("c%d", i), types[i],
-						   -1, 0);
+		TupleDescInitEntry(descriptor, (AttrNumber) (i + 1), psprintf("c%d", i),
+						   types[i], -1, 0);
 	SetTuplestoreDestReceiverParams(options.dest, rows, CurrentMemoryContext, false,
 									descriptor, "unexpected type of a feed's column");
 	if (SPI_execute_extended(query, &options) < 0)
 		elog(ERROR, "could not run %s", query);
 	ms_spi_name_rows("queued", descriptor, rows);
-	ms_catalog_spi(ADD_CHANGES "SELECT " INT64_FORMAT ", *, NULL FROM queued", feed->id);
+	ms_catalog_spi(ADD_CHANGES "SELECT " INT64_FORMAT ", *, NULL FROM queued",
+				   feed->id);
 	tuplestore_end(rows);
 }
 
@@ -76,8 +77,8 @@ queue_changes(const Subscription *feed)
 		const CapturedTable *table = &capture->tables[i];
 
 		if (table->lost == NULL)
-			labels = lappend(
-				labels, psprintf("('" INT64_FORMAT "'::int8, %s)", table->id, label_of(table)));
+			labels = lappend(labels, psprintf("('" INT64_FORMAT "'::int8, %s)",
+											  table->id, label_of(table)));
 	}
 	if (labels == NIL || tuplestore_tuple_count(capture->changes) == 0)
 		return;
@@ -107,7 +108,8 @@ queue_new_table(const Subscription *feed, CapturedTable *table)
 static void
 queue_resync(const Subscription *feed, const char *label, const char *reason)
 {
-	ms_catalog_spi(ADD_CHANGES "VALUES (" INT64_FORMAT ", 'resync', NULL, %s, NULL, %s)",
+	ms_catalog_spi(ADD_CHANGES "VALUES (" INT64_FORMAT
+							   ", 'resync', NULL, %s, NULL, %s)",
 				   feed->id, label, quote_literal_cstr(reason));
 }
 
@@ -140,21 +142,23 @@ expire_changes(const Subscription *feed)
 {
 	int64 last;
 
-	ms_catalog_spi("SELECT CASE WHEN (SELECT captured_at FROM mysql_shard.feed_change"
-				   " WHERE feed = f.id AND operation <> 'expired' ORDER BY id LIMIT 1)"
-				   " < now() - retention THEN (SELECT max(id) FROM mysql_shard.feed_change"
-				   " WHERE feed = f.id AND id < coalesce((SELECT min(id)"
-				   " FROM mysql_shard.feed_change WHERE feed = f.id"
-				   " AND captured_at >= now() - retention), 9e18::int8)) END"
-				   " FROM mysql_shard.feed_definition f WHERE id = " INT64_FORMAT,
-				   feed->id);
+	ms_catalog_spi(
+		"SELECT CASE WHEN (SELECT captured_at FROM mysql_shard.feed_change"
+		" WHERE feed = f.id AND operation <> 'expired' ORDER BY id LIMIT 1)"
+		" < now() - retention THEN (SELECT max(id) FROM mysql_shard.feed_change"
+		" WHERE feed = f.id AND id < coalesce((SELECT min(id)"
+		" FROM mysql_shard.feed_change WHERE feed = f.id"
+		" AND captured_at >= now() - retention), 9e18::int8)) END"
+		" FROM mysql_shard.feed_definition f WHERE id = " INT64_FORMAT,
+		feed->id);
 	last = ms_spi_integer(0, 1);
 	if (last != 0)
-		ms_catalog_spi("WITH dropped AS (DELETE FROM mysql_shard.feed_change"
-					   " WHERE feed = " INT64_FORMAT " AND id < " INT64_FORMAT ")"
-					   " UPDATE mysql_shard.feed_change SET operation = 'expired', key = NULL"
-					   " WHERE feed = " INT64_FORMAT " AND id = " INT64_FORMAT,
-					   feed->id, last, feed->id, last);
+		ms_catalog_spi(
+			"WITH dropped AS (DELETE FROM mysql_shard.feed_change"
+			" WHERE feed = " INT64_FORMAT " AND id < " INT64_FORMAT ")"
+			" UPDATE mysql_shard.feed_change SET operation = 'expired', key = NULL"
+			" WHERE feed = " INT64_FORMAT " AND id = " INT64_FORMAT,
+			feed->id, last, feed->id, last);
 }
 
 static Micros
@@ -207,12 +211,13 @@ ms_create_feed(PG_FUNCTION_ARGS)
 	ms_lock_for_reading(PG_GETARG_OID(1));
 
 	SPI_connect();
-	if (ms_catalog_spi("INSERT INTO mysql_shard.feed_definition"
-					   " (name, logical_table, owner, retention)"
-					   " VALUES (lower(%s), %u, %u, mysql_shard._positive('retention', %s))"
-					   " ON CONFLICT DO NOTHING RETURNING id",
-					   quote_literal_cstr(name), PG_GETARG_OID(1), GetUserId(),
-					   ms_spi_interval(fcinfo, 2)) == 0)
+	if (ms_catalog_spi(
+			"INSERT INTO mysql_shard.feed_definition"
+			" (name, logical_table, owner, retention)"
+			" VALUES (lower(%s), %u, %u, mysql_shard._positive('retention', %s))"
+			" ON CONFLICT DO NOTHING RETURNING id",
+			quote_literal_cstr(name), PG_GETARG_OID(1), GetUserId(),
+			ms_spi_interval(fcinfo, 2)) == 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("feed \"%s\" already exists", name));
 	feed = palloc(sizeof(Subscription));

@@ -65,10 +65,11 @@ apply_changes(const Storage *storage, Capture *capture, char **followed_before)
 		return;
 
 	ms_spi_name_rows("changes", capture->descriptor, capture->changes);
-	ms_add_changes(
-		storage,
-		psprintf("(SELECT * FROM changes WHERE " CHANGE_SHARD " = ANY (%s)) r", followed),
-		NULL);
+	ms_add_changes(storage,
+				   psprintf("(SELECT * FROM changes WHERE " CHANGE_SHARD
+							" = ANY (%s)) r",
+							followed),
+				   NULL);
 	tuplestore_clear(capture->changes);
 }
 
@@ -78,8 +79,8 @@ key_columns(const Capture *capture, const CapturedTable *table)
 	List *names = NIL;
 
 	foreach_int(attnum, ms_capture_key(table))
-		names = lappend(names, pstrdup(quote_identifier(
-								   get_attname(capture->relid, (AttrNumber) attnum, false))));
+		names = lappend(names, pstrdup(quote_identifier(get_attname(
+								   capture->relid, (AttrNumber) attnum, false))));
 	return ms_join_words(names);
 }
 
@@ -98,7 +99,8 @@ outside_window(const Capture *capture, const CapturedTable *table)
 		   formats->data, key,
 		   quote_literal_cstr(composite ? psprintf(" AND (%s) <> ", key) : ", "),
 		   table->id);
-	return psprintf(composite ? "(%s) <> %s" : "%s NOT IN (%s)", key, ms_spi_text(0, 1));
+	return psprintf(composite ? "(%s) <> %s" : "%s NOT IN (%s)", key,
+					ms_spi_text(0, 1));
 }
 
 /* Those rows, as they are at the end of the window. */
@@ -109,7 +111,8 @@ inside_window(const Capture *capture, const CapturedTable *table)
 
 	return psprintf("(SELECT * FROM (SELECT DISTINCT ON (%s) * FROM unsure"
 					" WHERE " CHANGE_SHARD " = '" INT64_FORMAT "'"
-					" ORDER BY %s, " CHANGE_NUMBER " DESC) r WHERE " CHANGE_SIGN " > 0) r",
+					" ORDER BY %s, " CHANGE_NUMBER " DESC) r WHERE " CHANGE_SIGN
+					" > 0) r",
 					key, table->id, key);
 }
 
@@ -181,7 +184,8 @@ settle_doubts(const Storage *storage, Capture *capture)
 			if (table->blurred)
 				return false;
 			if (whole)
-				ms_remove_parts(storage, psprintf("shard = '" INT64_FORMAT "'", table->id));
+				ms_remove_parts(storage,
+								psprintf("shard = '" INT64_FORMAT "'", table->id));
 			scan_table(storage, capture, table, whole ? NULL : doubt);
 			settled = lappend(settled, doubt->buckets);
 		}
@@ -264,12 +268,13 @@ ms_rollup_round(Subscription *subscription)
 	Oid owner;
 	Oid relid;
 
-	if (ms_catalog_spi("SELECT query::oid, parts::oid, stored::oid, time_zone,"
-					   " (extract(epoch FROM freshness) * 1e6)::int8,"
-					   " CASE WHEN polls THEN poll_column END, relowner"
-					   " FROM mysql_shard.rollup_definition JOIN pg_class c ON c.oid = query"
-					   " WHERE id = " INT64_FORMAT,
-					   subscription->id) == 0)
+	if (ms_catalog_spi(
+			"SELECT query::oid, parts::oid, stored::oid, time_zone,"
+			" (extract(epoch FROM freshness) * 1e6)::int8,"
+			" CASE WHEN polls THEN poll_column END, relowner"
+			" FROM mysql_shard.rollup_definition JOIN pg_class c ON c.oid = query"
+			" WHERE id = " INT64_FORMAT,
+			subscription->id) == 0)
 		return IDLE_PAUSE;
 	rollup.query = (Oid) ms_spi_integer(0, 1);
 	rollup.storage.parts = lock_storage((Oid) ms_spi_integer(0, 2));

@@ -63,9 +63,10 @@ ms_check_poll_column(Oid relid, const char *column)
 					   format_type_be(type)),
 				errhint("Name a date or timestamp that tells when a row was created."));
 	if (changes_on_update(relid, ms_remote_column_name(relid, attnum)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot poll by column \"%s\", which every update changes", column),
-				errhint("Name a date or timestamp that tells when a row was created."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot poll by column \"%s\", which every update changes", column),
+			errhint("Name a date or timestamp that tells when a row was created."));
 }
 
 void

@@ -152,7 +152,8 @@ ms_spi_interval(FunctionCallInfo fcinfo, int argument)
 	if (PG_ARGISNULL(argument))
 		return "NULL";
 	level = ms_spi_standardize();
-	text = DatumGetCString(DirectFunctionCall1(interval_out, PG_GETARG_DATUM(argument)));
+	text =
+		DatumGetCString(DirectFunctionCall1(interval_out, PG_GETARG_DATUM(argument)));
 	AtEOXact_GUC(false, level);
 	return quote_literal_cstr(text);
 }

@@ -129,8 +129,8 @@ select_scan(const Definition *definition, int64 shard, const char *condition,
 		}
 		tied = psprintf("CASE WHEN x%d = ANY (%s) THEN x%d END", m, values[m - 1], m);
 		appendStringInfo(keys, ", %s", tied);
-		appendStringInfo(columns, ", CASE WHEN %s IS NULL THEN 1 ELSE count(*) END AS t%d",
-						 tied, m);
+		appendStringInfo(
+			columns, ", CASE WHEN %s IS NULL THEN 1 ELSE count(*) END AS t%d", tied, m);
 	}
 	return psprintf(
 		"WITH scan AS MATERIALIZED (SELECT count(*) AS n%s%s FROM (%s) r%s)"
@@ -138,7 +138,8 @@ select_scan(const Definition *definition, int64 shard, const char *condition,
 		" WHERE n > 0 AND %s",
 		all_keys(definition), columns->data,
 		select_inputs(definition, "1",
-					  psprintf("ONLY %s", ms_spi_relation(definition->relid)), condition),
+					  psprintf("ONLY %s", ms_spi_relation(definition->relid)),
+					  condition),
 		group_by(keys->data), shard, bucket, is_among(bucket, buckets));
 }
 
@@ -200,14 +201,14 @@ merge_parts(const Storage *storage, const char *additions)
 							 function, ms_is_extreme(measure) ? "top" : "a", m);
 		if (!ms_is_extreme(measure))
 			continue;
-		appendStringInfo(nets, ", sum(t%d) OVER (PARTITION BY %s, a%d) AS net%d", m, part,
-						 m, m);
+		appendStringInfo(nets, ", sum(t%d) OVER (PARTITION BY %s, a%d) AS net%d", m,
+						 part, m, m);
 		appendStringInfo(tops,
 						 ", %s(a%d) FILTER (WHERE was_stored OR net%d > 0)"
 						 " OVER (PARTITION BY %s) AS top%d",
 						 function, m, m, part, m);
-		appendStringInfo(sums, ", greatest(0, max(net%d) FILTER (WHERE a%d = top%d))", m,
-						 m, m);
+		appendStringInfo(sums, ", greatest(0, max(net%d) FILTER (WHERE a%d = top%d))",
+						 m, m, m);
 	}
 	change_parts(
 		storage,
@@ -231,8 +232,9 @@ ms_add_scan(const Storage *storage, int64 shard, const char *condition, bool has
 	if (has_parts)
 		merge_parts(storage, scan);
 	else
-		change_parts(storage, psprintf("changed AS (INSERT INTO %s %s RETURNING bucket)",
-									   ms_spi_relation(storage->parts), scan));
+		change_parts(storage,
+					 psprintf("changed AS (INSERT INTO %s %s RETURNING bucket)",
+							  ms_spi_relation(storage->parts), scan));
 }
 
 void
@@ -250,17 +252,17 @@ ms_add_changes(const Storage *storage, const char *changes, const char *buckets)
 		if (ms_is_extreme(measure))
 			appendStringInfo(columns, ", x%d AS a%d, sign AS t%d", m, m, m);
 		else if (measure->kind != MEASURE_COUNT)
-			appendStringInfo(columns,
-							 ", CASE WHEN sign > 0 THEN x%d::%s ELSE -x%d::%s END AS a%d",
-							 m, sum_type(measure), m, sum_type(measure), m);
+			appendStringInfo(
+				columns, ", CASE WHEN sign > 0 THEN x%d::%s ELSE -x%d::%s END AS a%d",
+				m, sum_type(measure), m, sum_type(measure), m);
 	}
 	merge_parts(
 		storage,
-		psprintf("SELECT shard, %s AS bucket, sign AS n%s%s FROM (%s) r WHERE %s", bucket,
-				 all_keys(definition), columns->data,
+		psprintf("SELECT shard, %s AS bucket, sign AS n%s%s FROM (%s) r WHERE %s",
+				 bucket, all_keys(definition), columns->data,
 				 select_inputs(definition,
-							   CHANGE_SHARD " AS shard, " CHANGE_SIGN " AS sign", changes,
-							   "true"),
+							   CHANGE_SHARD " AS shard, " CHANGE_SIGN " AS sign",
+							   changes, "true"),
 				 is_among(bucket, buckets)));
 }
 
@@ -328,8 +330,8 @@ ms_rescan_parts(const Storage *storage, const Doubt *doubt, const char *conditio
 				list_values(storage, 'a', number_of(measure), parts);
 	}
 	ms_spi("DELETE FROM %s WHERE %s", ms_spi_relation(storage->parts), parts);
-	merge_parts(storage,
-				select_scan(definition, doubt->shard, condition, bounds, doubt->buckets));
+	merge_parts(storage, select_scan(definition, doubt->shard, condition, bounds,
+									 doubt->buckets));
 }
 
 List *
@@ -347,11 +349,12 @@ ms_find_doubts(const Storage *storage, const char *buckets)
 		int m = number_of(measure);
 
 		if (ms_is_extreme(measure))
-			appendStringInfo(leaders,
-							 "%s(SELECT DISTINCT ON (bucket%s) shard, bucket, t%d AS ties"
-							 " FROM part WHERE c%d > 0 ORDER BY bucket%s, a%d %s, t%d DESC)",
-							 leaders->len > 0 ? " UNION ALL " : "", keys, m, m, keys, m,
-							 measure->kind == MEASURE_MAX ? "DESC" : "ASC", m);
+			appendStringInfo(
+				leaders,
+				"%s(SELECT DISTINCT ON (bucket%s) shard, bucket, t%d AS ties"
+				" FROM part WHERE c%d > 0 ORDER BY bucket%s, a%d %s, t%d DESC)",
+				leaders->len > 0 ? " UNION ALL " : "", keys, m, m, keys, m,
+				measure->kind == MEASURE_MAX ? "DESC" : "ASC", m);
 	}
 	if (leaders->len == 0 || (buckets != NULL && buckets[0] == '\0'))
 		return NIL;
@@ -375,8 +378,8 @@ ms_find_doubts(const Storage *storage, const char *buckets)
 static char *
 finish_measure(const Measure *measure, int m)
 {
-	const char *type = format_type_extended(measure->aggref->aggtype, -1,
-											FORMAT_TYPE_TYPEMOD_GIVEN);
+	const char *type =
+		format_type_extended(measure->aggref->aggtype, -1, FORMAT_TYPE_TYPEMOD_GIVEN);
 
 	switch (measure->kind)
 	{
@@ -410,7 +413,8 @@ ms_store_answer(const Storage *storage)
 			ms_finishing_sql(definition, storage->parts, (Node *) output->expr));
 	foreach_ptr(Measure, measure, definition->measures)
 		appendStringInfo(measures, ", %s AS c%d",
-						 finish_measure(measure, number_of(measure)), number_of(measure));
+						 finish_measure(measure, number_of(measure)),
+						 number_of(measure));
 
 	ms_spi("DELETE FROM %s WHERE %s", stored, is_among(STORED_BUCKET, buckets));
 	ms_spi("INSERT INTO %s SELECT %s bucket FROM (SELECT coalesce(min(bucket), 0) AS"

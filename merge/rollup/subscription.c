@@ -95,8 +95,8 @@ ms_describe_subscription(Subscription *subscription, Oid relid, const char *want
 {
 	const char *moves = ms_option(GetForeignTable(relid)->options, "move_count");
 	char *description =
-		psprintf("%u %d %d %s %s", relid, ms_zero_dates_raise(relid), ms_is_moving(relid),
-				 moves != NULL ? moves : "0", wanted);
+		psprintf("%u %d %d %s %s", relid, ms_zero_dates_raise(relid),
+				 ms_is_moving(relid), moves != NULL ? moves : "0", wanted);
 	int64 fingerprint = (int64) XXH64(description, strlen(description), 0) | 1;
 
 	if (fingerprint == subscription->fingerprint)
@@ -105,16 +105,17 @@ ms_describe_subscription(Subscription *subscription, Oid relid, const char *want
 	subscription->is_fresh_start = true;
 	subscription->touched.all = true;
 	close_capture(subscription);
-	ms_catalog_spi("UPDATE mysql_shard.capture_state"
-				   " SET followed = NULL, bookmarks = NULL, polled_from = NULL" THIS_ONE,
-				   subscription->id);
+	ms_catalog_spi(
+		"UPDATE mysql_shard.capture_state"
+		" SET followed = NULL, bookmarks = NULL, polled_from = NULL" THIS_ONE,
+		subscription->id);
 }
 
 void
 ms_act_as(Oid role)
 {
-	SetUserIdAndSecContext(role,
-						   SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(role, SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
 }
 
 static LogPosition
@@ -202,9 +203,11 @@ compare_with_followed(Subscription *subscription)
 
 	for (uint64 i = 0; i < count; i++)
 		capture->tables[ms_spi_integer(i, 1)].lost = ms_not_followed;
-	ms_catalog_spi("SELECT cardinality(followed) FROM mysql_shard.capture_state" THIS_ONE,
-				   subscription->id);
-	subscription->lacks_tables = ms_spi_integer(0, 1) > capture->ntables - (int64) count;
+	ms_catalog_spi(
+		"SELECT cardinality(followed) FROM mysql_shard.capture_state" THIS_ONE,
+		subscription->id);
+	subscription->lacks_tables =
+		ms_spi_integer(0, 1) > capture->ntables - (int64) count;
 }
 
 Capture *
@@ -275,7 +278,8 @@ ms_store_progress(const Subscription *subscription, TimestampTz as_of)
 	ms_catalog_spi("UPDATE mysql_shard.capture_state SET writer = '" INT64_FORMAT "',"
 				   " fingerprint = '" INT64_FORMAT "', unstored = %s, failing = false,"
 				   " as_of = coalesce('2000-01-01 00:00Z'::timestamptz"
-				   " + nullif(" INT64_FORMAT ", 0) * interval '1 microsecond', as_of)" THIS_ONE,
+				   " + nullif(" INT64_FORMAT
+				   ", 0) * interval '1 microsecond', as_of)" THIS_ONE,
 				   subscription->writer, subscription->fingerprint,
 				   touched->all || touched->buckets.len > 0 ? "true" : "false",
 				   Min(as_of, subscription->began), subscription->id);

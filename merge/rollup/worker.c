@@ -89,10 +89,11 @@ on_transaction_event(XactEvent event, void *argument)
 void
 ms_rollup_init(void)
 {
-	DefineCustomBoolVariable("mysql_shard.stale_rollups",
-							 "Reads a rollup's stored answer, however old it is.",
-							 "Past the rollup's freshness bound, a warning gives its age.",
-							 &stale_rollups, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"mysql_shard.stale_rollups",
+		"Reads a rollup's stored answer, however old it is.",
+		"Past the rollup's freshness bound, a warning gives its age.", &stale_rollups,
+		false, PGC_USERSET, 0, NULL, NULL, NULL);
 	RegisterXactCallback(on_transaction_event, NULL);
 	ms_launch_at_start(&capture_worker);
 }
@@ -204,8 +205,8 @@ list_subscriptions(Subscription *unused, const ErrorData *none)
 		Subscription *known = take_known(listed.id);
 
 		current = lappend(current, known != NULL ? known :
-												   memcpy(palloc(sizeof(listed)), &listed,
-														  sizeof(listed)));
+												   memcpy(palloc(sizeof(listed)),
+														  &listed, sizeof(listed)));
 		MemoryContextSwitchTo(caller);
 	}
 	foreach_ptr(Subscription, dropped, subscriptions)
@@ -242,16 +243,17 @@ static void
 store_error(Subscription *subscription, const ErrorData *error)
 {
 	char *message = psprintf("%s%s%s%s%s", error->message, error->detail ? "\n" : "",
-							 error->detail ? error->detail : "", error->hint ? "\n" : "",
-							 error->hint ? error->hint : "");
+							 error->detail ? error->detail : "",
+							 error->hint ? "\n" : "", error->hint ? error->hint : "");
 
 	if (!ms_lock_subscription(subscription))
 		return;
 	if (needs_restart(error))
 		ms_restart_subscription(subscription->id);
-	ms_catalog_spi("UPDATE mysql_shard.capture_state SET failing = true, last_error = %s,"
-				   " last_error_at = now() WHERE id = " INT64_FORMAT,
-				   quote_literal_cstr(message), subscription->id);
+	ms_catalog_spi(
+		"UPDATE mysql_shard.capture_state SET failing = true, last_error = %s,"
+		" last_error_at = now() WHERE id = " INT64_FORMAT,
+		quote_literal_cstr(message), subscription->id);
 }
 
 static void
