@@ -483,3 +483,14 @@ ms_read_value(Reader *reader, const OutputForm *form, const RemoteResult *result
 	*isnull = field.isnull;
 	return value;
 }
+
+double
+ms_round_double(double number, int scale)
+{
+	char spelt[16];
+	double unit;
+
+	snprintf(spelt, sizeof(spelt), "1e%d", scale); /* pow() may be off */
+	unit = strtod(spelt, NULL);
+	return isinf(number * unit) ? number : rint(number * unit) / unit;
+}

@@ -50,4 +50,7 @@ extern void ms_reader_init(Reader *reader, Oid type, int32 typmod);
 extern Datum ms_read_value(Reader *reader, const OutputForm *form,
 						   const RemoteResult *result, int column, bool *isnull);
 
+/* MySQL's ROUND() of a double, by which a DOUBLE(m,d) is read. */
+extern double ms_round_double(double number, int scale);
+
 #endif

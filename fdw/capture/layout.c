@@ -211,7 +211,11 @@ describe_column(const Capture *capture, char **shown, int position, AttrNumber a
 		column->labels = parse_labels(details);
 	else
 	{
+		const char *comma = strchr(details, ',');
+
 		remote->length = *details == '(' ? strtoul(details + 1, NULL, 10) : 0;
+		remote->scale =
+			comma ? (uint8) strtoul(comma + 1, NULL, 10) : REMOTE_FREE_SCALE;
 		remote->is_unsigned = strstr(details, "unsigned") != NULL;
 		remote->zerofill = strstr(details, "zerofill") != NULL;
 	}
@@ -518,6 +522,9 @@ ms_read_cell(Capture *capture, const CapturedTable *table, const LayoutColumn *c
 			return false;
 		if (column->labels != NIL)
 			text = spell_labels(column, strtou64(buffer, NULL, 10));
+		if (remote->kind == REMOTE_DOUBLE && remote->scale != REMOTE_FREE_SCALE)
+			snprintf(buffer, sizeof(buffer), "%.17g",
+					 ms_round_double(strtod(buffer, NULL), remote->scale));
 		length = text != NULL ? strlen(text) : 0;
 	}
 	if (text == NULL)

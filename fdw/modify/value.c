@@ -252,10 +252,9 @@ write_bits(const Value *value)
 static double
 through_fixed_scale(double number, int scale)
 {
-	double unit = strtod(psprintf("1e%d", scale), NULL);
-	double stored = floor(number) + rint((number - floor(number)) * unit) / unit;
+	double whole = floor(number);
 
-	return isinf(stored * unit) ? stored : rint(stored * unit) / unit;
+	return ms_round_double(whole + ms_round_double(number - whole, scale), scale);
 }
 
 static void

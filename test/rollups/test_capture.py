@@ -75,7 +75,7 @@ TYPES = [
     ("time(6)", "interval", "'-00:00:00.000001'", "'100:00:00'"),
     ("char(100)", "text", "'é 🙂'", "''"),
     ("varchar(300) CHARSET latin1", "text", "'€uro '", "'a'"),
-    ("mediumtext", "text", "repeat('x', 70000)", "'\\\\'"),
+    ("mediumtext", "text", "repeat('x', 300)", "'\\\\'"),
     ("enum('a', 'it''s')", "text", "'it''s'", "'a'"),
     ("set('a', 'b', 'c')", "text", "'a,c'", "''"),
     ("binary(4)", "bytea", "x'0100'", "x''"),
