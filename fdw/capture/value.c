@@ -142,9 +142,10 @@ spell_timestamp(const StoredColumn *column, Bytes value, char *text)
 static void
 spell_time(const StoredColumn *column, Bytes value, char *text)
 {
-	size_t fraction_bits = 8 * (value.length - 3);
+	uint64_t clock = ms_take_big(&value, 3);
+	size_t fraction_bits = 8 * value.length;
 	uint64_t zero = (uint64_t) 0x800000 << fraction_bits;
-	uint64_t stored = ms_take_big(&value, value.length);
+	uint64_t stored = clock << fraction_bits | ms_take_big(&value, value.length);
 	uint64_t size = stored < zero ? zero - stored : stored - zero;
 
 	if (stored < zero)

@@ -83,7 +83,7 @@ extern void ms_restart_subscription(int64 id);
 
 /* maintain.c and feed.c; these return how long to wait for the next round. */
 extern Micros ms_rollup_round(Subscription *subscription);
-extern Micros ms_feed_round(Subscription *subscription);
+extern Micros ms_feed_round(Subscription *feed);
 
 /* poll.c */
 extern void ms_check_poll_column(Oid relid, const char *column);

@@ -69,7 +69,7 @@ def check(pg: Connection, name: str = "totals") -> None:
 
 
 def status(pg: Connection, column: str, name: str = "totals") -> Any:
-    query = f"SELECT {column} FROM mysql_shard.rollup_status WHERE rollup = %s::regclass"
+    query = f"SELECT {column} FROM mysql_shard.rollup_status WHERE rollup::text = %s"
     return pg.execute(query, [name]).fetchall()[0][0]
 
 

@@ -178,7 +178,8 @@ def test_a_branch_prepared_before_the_rollup(pg, shards):
     shard = shards[1]
     with shard.connect() as connection:
         run = connection.cursor().execute
-        run("XA START 'e'; DELETE FROM sales_0 WHERE id = 1; XA END 'e'; XA PREPARE 'e'")
+        run("XA START 'e'; DELETE FROM sales_0 WHERE id = 1; XA END 'e'")
+        run("XA PREPARE 'e'")
         try:
             create_rollup(pg)
             check(pg)
@@ -217,7 +218,8 @@ def test_minimal_row_images(pg, shards):
                 f"{minimal} UPDATE sales_0 SET note = 'x';"
                 " INSERT INTO sales_0 VALUES (50, 1, 'new', 1, 1, now(), '')"
             )
-    for shard, change in zip(shards, ["DELETE FROM sales_0", "UPDATE sales_0 SET item=8"]):
+    changes = ["DELETE FROM sales_0", "UPDATE sales_0 SET item = 8"]
+    for shard, change in zip(shards, changes):
         with scanning(pg, 1):
             shard.sql(f"{minimal} {change} WHERE id < 9")
 
