@@ -12,7 +12,8 @@ SOURCES := $(sort $(shell find $(SOURCE_DIRS) -name '*.c'))
 OBJS = $(SOURCES:.c=.o)
 
 # The install script is made of the parts that lie beside the C they declare.
-BASE_PARTS = $(wildcard fdw/wrapper.sql routing/catalog.sql fdw/jobs/engine.sql)
+BASE_PARTS = $(wildcard fdw/wrapper.sql routing/catalog.sql fdw/setup/base.sql \
+	fdw/jobs/engine.sql)
 SCRIPT_PARTS = $(BASE_PARTS) \
 	$(filter-out $(BASE_PARTS),$(sort $(shell find $(SOURCE_DIRS) -name '*.sql')))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql

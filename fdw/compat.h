@@ -45,7 +45,10 @@ typedef RangeTblEntry RelationPermissions;
 	create_groupingsets_path(root, rel, input, NIL, strategy, rollups, costs, ngroups)
 #endif
 
-#if PG_VERSION_NUM < 170000
+#if PG_VERSION_NUM >= 170000
+#define ms_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define ms_lock_is_held(tag, mode) LockHeldByMe(tag, mode)
 #define COLLPROVIDER_BUILTIN 'b'
 #endif
 

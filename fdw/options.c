@@ -20,6 +20,7 @@
 #include "fdw/options.h"
 #include "fdw/remote/remote.h"
 #include "fdw/setup/import.h"
+#include "routing/move.h"
 #include "routing/scheme.h"
 #include "routing/source.h"
 
@@ -48,9 +49,9 @@ static const OptionSpec column_options[] = {
 	{"zero_dates", ForeignTableRelationId, check_zero_dates},
 	{NULL}};
 
-static const OptionSpec *const option_lists[] = {column_options, ms_routing_options,
-												 ms_source_options, ms_import_options,
-												 ms_remote_options};
+static const OptionSpec *const option_lists[] = {column_options,	ms_routing_options,
+												 ms_source_options, ms_move_options,
+												 ms_import_options, ms_remote_options};
 
 /* Options of other wrappers that are rows of a catalog table here. */
 static const struct

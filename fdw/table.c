@@ -15,6 +15,7 @@
 #include "fdw/compat.h"
 #include "fdw/remote/quote.h"
 #include "fdw/table.h"
+#include "routing/move.h"
 
 /* MySQL joins at most 61 tables, and returns at most 4096 columns. */
 #define PROBE_MAX_TABLES 32
@@ -39,8 +40,8 @@ typedef struct CachedTable
 static HTAB *cached_tables;
 static List *interned_types;
 
-static LogicalTable *
-build_table(const Routing *routing)
+LogicalTable *
+ms_private_table(const Routing *routing)
 {
 	MemoryContext memory = AllocSetContextCreate(
 		CurrentMemoryContext, "mysql_shard_fdw table", ALLOCSET_SMALL_SIZES);
@@ -48,6 +49,7 @@ build_table(const Routing *routing)
 	MemoryContext outer = MemoryContextSwitchTo(memory);
 	LogicalTable *table = palloc0(sizeof(LogicalTable));
 
+	table->routing = routing;
 	table->memory = memory;
 	table->ncolumns = RelationGetNumberOfAttributes(rel);
 	table->columns = palloc0(table->ncolumns * sizeof(LogicalColumn));
@@ -74,8 +76,18 @@ build_table(const Routing *routing)
 
 	MemoryContextSwitchTo(outer);
 	table_close(rel, NoLock);
-	MemoryContextSetParent(memory, CacheMemoryContext);
 	return table;
+}
+
+LogicalTable *
+ms_moving_table(LogicalTable *table)
+{
+	if (table->moving == NULL)
+	{
+		table->moving = ms_private_table(table->routing->move->both);
+		MemoryContextSetParent(table->moving->memory, table->memory);
+	}
+	return table->moving;
 }
 
 LogicalTable *
@@ -103,7 +115,8 @@ ms_logical_table(const Routing *routing)
 	}
 	if (entry->table == NULL)
 	{
-		entry->table = build_table(routing);
+		entry->table = ms_private_table(routing);
+		MemoryContextSetParent(entry->table->memory, CacheMemoryContext);
 		entry->version = routing->version;
 	}
 	entry->table->routing = routing;

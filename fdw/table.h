@@ -43,11 +43,18 @@ typedef struct LogicalTable
 	struct Measurements *measurements; /* see statistics/measure.h */
 	struct HTAB *date_spans;		   /* see date_span.h */
 	struct Layouts *layouts;		   /* see modify/layout.h */
+	struct LogicalTable *moving;	   /* see ms_moving_table() */
 	MemoryContext memory;
 } LogicalTable;
 
 /* The result lasts as long as routing does. */
 extern LogicalTable *ms_logical_table(const Routing *routing);
+
+/* One for other rules of the same foreign table, in the current memory context. */
+extern LogicalTable *ms_private_table(const Routing *routing);
+
+/* For a table that is being resharded, one with its old and its new shards. */
+extern LogicalTable *ms_moving_table(LogicalTable *table);
 
 /* What the shard is known to have, or else what it most likely has. */
 extern const ColumnType *ms_column_type(LogicalTable *table, int shard,

@@ -216,7 +216,10 @@ grouping_pays(const Grouping *grouping, List *repeating, double rows, int nshard
 void
 ms_check_grouping_pays(Grouping *grouping, List *repeating, double rows, int nshards)
 {
-	if (!grouping_pays(grouping, repeating, rows, nshards))
+	/* The scan would need a group for each value of the sharding keys. */
+	if (grouping->query->hides_rows)
+		grouping->refusal = WHILE_MOVING;
+	else if (!grouping_pays(grouping, repeating, rows, nshards))
 		grouping->refusal = "the shards would return nearly as many groups as rows";
 }
 

@@ -251,6 +251,8 @@ build_join(ShardRel *joined, RelOptInfo *joinrel, RelOptInfo *outerrel,
 	JoinExpr *join = makeNode(JoinExpr);
 	const char *refusal;
 
+	if (left->query->hides_rows || right->query->hides_rows)
+		return WHILE_MOVING;
 	if (left->local_conditions != NIL || right->local_conditions != NIL)
 		return "a filter is kept local";
 	if (list_length(query->tables) + list_length(right_tables) > MAX_JOINED_TABLES)

@@ -123,7 +123,7 @@ ms_push_outer_limit(PlannerInfo *root, ShardQuery *query)
 	const Query *outer = root->parent_root != NULL ? root->parent_root->parse : NULL;
 	const RelOptInfo *only;
 
-	if (outer == NULL || outer->limitCount == NULL ||
+	if (query->hides_rows || outer == NULL || outer->limitCount == NULL ||
 		outer->limitOption == LIMIT_OPTION_WITH_TIES || !passes_rows_on(outer) ||
 		root->parent_root->simple_rel_array == NULL || parse->limitOffset != NULL ||
 		parse->hasWindowFuncs || parse->hasTargetSRFs || parse->rowMarks != NIL ||
@@ -152,6 +152,8 @@ ms_push_limit(PlannerInfo *root, ShardQuery *query)
 {
 	const Query *parse = root->parse;
 
+	if (query->hides_rows)
+		return WHILE_MOVING;
 	if (parse->limitOption == LIMIT_OPTION_WITH_TIES)
 		return "it is WITH TIES";
 	if (parse->hasWindowFuncs || parse->hasTargetSRFs)

@@ -177,6 +177,8 @@ ms_query_between(const ShardQuery *query, const Cut *from, const Cut *to)
 static const char *
 refuse_search(PlannerInfo *root, const ShardQuery *query)
 {
+	if (query->hides_rows)
+		return WHILE_MOVING;
 	if (!ms_is_scan_constant(root->parse->limitOffset))
 		return "it is volatile";
 	if (contain_volatile_functions((Node *) root->processed_tlist))

@@ -9,6 +9,7 @@
 #include "nodes/pathnodes.h"
 
 #include "pushdown/write/select.h"
+#include "routing/move.h"
 
 /* The fdw_private of a logical table, or of a join that the shards can do. */
 typedef struct ShardRel

@@ -76,6 +76,8 @@ typedef struct ShardQuery
 	Expr *offset;
 	bool skips_offset; /* the scan does, and not a Limit above it */
 
+	bool hides_rows; /* the scan drops some, by their keys; see fdw/scan/twins.c */
+
 	LockClauseStrength lock;
 	LockWaitPolicy lock_wait;
 

@@ -223,6 +223,13 @@ ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	Node *filters;
 	Bitmapset *shards;
 
+	ms_refuse_draft(routing);
+
+	/* columns_in() fills in their types. */
+	foreach_member(attnum, ms_hides_rows(routing) ? routing->move->keys : NULL)
+		needed = lappend(needed, makeVar((int) rel->relid, (AttrNumber) attnum,
+										 InvalidOid, -1, InvalidOid, 0));
+
 	table->varno = rel->relid;
 	table->relid = relid;
 	table->filters = ms_pruning_filters(routing, rel->relid, clauses);
@@ -230,6 +237,7 @@ ms_get_rel_size(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	query->tables = list_make1(table);
 	query->from = (Node *) from;
 	query->userid = rel->userid;
+	query->hides_rows = ms_hides_rows(routing);
 	ms_plan_locking(root, rel, query);
 	shard_rel->query = query;
 	rel->fdw_private = shard_rel;

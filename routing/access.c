@@ -51,8 +51,8 @@ require_shard_table(Oid relid)
 				errmsg("\"%s\" is not a foreign table of mysql_shard_fdw", name));
 }
 
-static void
-require_owner(Oid relid)
+void
+ms_require_owner(Oid relid)
 {
 	require_shard_table(relid);
 	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
@@ -63,9 +63,9 @@ void
 ms_lock_for_editing(Oid relid)
 {
 	/* Check first, so that nobody can block a table that is not theirs. */
-	require_owner(relid);
+	ms_require_owner(relid);
 	LockRelationOid(relid, ShareRowExclusiveLock);
-	require_owner(relid);
+	ms_require_owner(relid);
 }
 
 Datum

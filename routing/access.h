@@ -12,6 +12,8 @@ extern bool ms_is_shard_table(Oid relid);
 /* Raises unless it is such a table, and the current user may select from it. */
 extern void ms_lock_for_reading(Oid relid);
 
+extern void ms_require_owner(Oid relid);
+
 /* Raises unless the user owns it.  Keeps out editors and writers, not readers. */
 extern void ms_lock_for_editing(Oid relid);
 

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 
 #include "routing/catalog.h"
+#include "routing/move.h"
 #include "routing/scheme.h"
 
 typedef struct CacheEntry
@@ -107,6 +108,7 @@ build_routing(Oid relid, List *rules, bool with_proposed_keys)
 		routing->db_key = routing->table_key = (RoutingKey){InvalidAttrNumber};
 	ms_scheme_bind(routing);
 	ms_rules_attach(routing, rules, ms_read_databases(routing->server));
+	ms_move_attach(routing, GetForeignTable(relid)->options);
 	MemoryContextSwitchTo(caller);
 	return routing;
 }
@@ -137,8 +139,9 @@ load_entry(Oid relid)
 	routing = build_routing(relid, ms_read_rules(relid), false);
 	MemoryContextSetParent(GetMemoryChunkContext(routing), CacheMemoryContext);
 	entry->routing = routing;
-	entry->calls_function =
-		calls_function(&routing->db_key) || calls_function(&routing->table_key);
+	entry->calls_function = calls_function(&routing->db_key) ||
+							calls_function(&routing->table_key) ||
+							routing->move != NULL;
 	return entry;
 }
 

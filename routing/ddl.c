@@ -20,6 +20,7 @@
 #include "fdw/compat.h"
 #include "routing/access.h"
 #include "routing/catalog.h"
+#include "routing/move.h"
 #include "routing/scheme.h"
 
 PG_FUNCTION_INFO_V1(ms_follow_ddl);
@@ -139,17 +140,36 @@ rename_server(const RenameStmt *rename)
 	ms_catalog_rename_server(strVal(rename->object), rename->newname);
 }
 
+/* Is it a command by which a resharding notes its progress, and no more? */
+static bool
+alters_only_move(const Node *command)
+{
+	if (!IsA(command, AlterTableStmt))
+		return false;
+	foreach_node(AlterTableCmd, part, ((const AlterTableStmt *) command)->cmds)
+	{
+		if (part->subtype != AT_GenericOptions)
+			return false;
+		foreach_node(DefElem, option, (List *) part->def)
+		{
+			if (strncmp(option->defname, "move", strlen("move")) != 0)
+				return false;
+		}
+	}
+	return true;
+}
+
 Datum
 ms_follow_ddl(PG_FUNCTION_ARGS)
 {
 	const RenameStmt *rename;
+	const Node *command;
 	ListCell *cell;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not called as an event trigger");
-	rename = (RenameStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
-	if (!IsA(rename, RenameStmt))
-		rename = NULL;
+	command = ((EventTriggerData *) fcinfo->context)->parsetree;
+	rename = IsA(command, RenameStmt) ? (const RenameStmt *) command : NULL;
 
 	if (rename != NULL && rename->renameType == OBJECT_FOREIGN_SERVER)
 	{
@@ -160,6 +180,8 @@ ms_follow_ddl(PG_FUNCTION_ARGS)
 	SPI_connect();
 	foreach(cell, affected_tables())
 	{
+		if (!alters_only_move(command))
+			ms_refuse_moving(lfirst_oid(cell));
 		if (rename == NULL)
 			check_table(lfirst_oid(cell));
 		else if (rename->renameType == OBJECT_COLUMN)

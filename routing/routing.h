@@ -6,6 +6,7 @@
 #define MS_ROUTING_H
 
 #include "access/attnum.h"
+#include "datatype/timestamp.h"
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
 
@@ -53,6 +54,11 @@ typedef struct Routing
 	Shard *shards; /* by db_index, then by first period */
 	struct RuleIndex *rules;
 	const struct RuleSource *source; /* set if live */
+
+	/* See move.h. */
+	bool draft;
+	const struct Move *move; /* set while it is being resharded */
+	TimestampTz moved_at;	 /* older snapshots do not suit the rules */
 } Routing;
 
 /* How far equal values of some columns keep rows together. */

@@ -23,6 +23,7 @@
 #include "fdw/compat.h"
 #include "routing/access.h"
 #include "routing/catalog.h"
+#include "routing/move.h"
 #include "routing/scheme.h"
 
 PG_FUNCTION_INFO_V1(ms_admit_database);
@@ -194,6 +195,7 @@ static void
 begin_editing(Oid relid)
 {
 	ms_lock_for_editing(relid);
+	ms_refuse_moving(relid);
 	CacheInvalidateRelcacheByRelid(relid);
 }
 

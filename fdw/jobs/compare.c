@@ -20,6 +20,7 @@
 #include "fdw/setup/sample.h"
 #include "routing/access.h"
 #include "routing/match.h"
+#include "routing/move.h"
 
 /* Longer values are hashed by themselves, lest a row outgrow max_allowed_packet. */
 #define LONGEST_BARE_VALUE 4096
@@ -179,7 +180,7 @@ ms_checksum(PG_FUNCTION_ARGS)
 	if (table->routing->broadcast)
 		filter->shards = bms_make_singleton(0);
 	fcinfo->isnull =
-		!filter->whole ||
+		!filter->whole || ms_hides_rows(table->routing) ||
 		(!bms_is_empty(filter->shards) &&
 		 !add_checksums(session, filter, ms_column_numbers(relid, PG_GETARG_DATUM(1)),
 						totals));

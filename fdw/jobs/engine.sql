@@ -296,11 +296,7 @@ COMMENT ON FUNCTION mysql_shard.throttle_job IS 'limits a job to so many rows pe
 CREATE FUNCTION mysql_shard.drop_job(job bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM FROM mysql_shard.job WHERE id = drop_job.job FOR UPDATE;
-    IF (mysql_shard._find_job(job)).memo ? 'moving' THEN
-        RAISE object_in_use USING MESSAGE = format('job %s has rows in two places', job),
-            HINT = 'Finish it, or call mysql_shard.abandon_reshard().';
-    END IF;
+    PERFORM mysql_shard._find_job(job);
     DELETE FROM mysql_shard.job WHERE id = drop_job.job;
 END $$;
 COMMENT ON FUNCTION mysql_shard.drop_job IS 'forgets a job, and what it has done';

@@ -95,6 +95,26 @@ ms_keys_condition(const Layout *layout, List *keys)
 	return sql.data;
 }
 
+List *
+ms_keys_conditions(const Layout *layout, List *keys)
+{
+	int most = list_length(layout->key) == 1 ? MOST_SIMPLE_KEYS : MOST_COMPOSITE_KEYS;
+	List *conditions = NIL;
+	List *some = NIL;
+
+	foreach_ptr(char, key, keys)
+	{
+		some = lappend(some, key);
+		if (list_length(some) == most ||
+			foreach_current_index(key) == list_length(keys) - 1)
+		{
+			conditions = lappend(conditions, ms_keys_condition(layout, some));
+			some = NIL;
+		}
+	}
+	return conditions;
+}
+
 /* An ENUM is ordered by its number, but compared by its label. */
 static const char *
 ordered_form(const StoredColumn *column)

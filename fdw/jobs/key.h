@@ -17,6 +17,10 @@ extern char *ms_fetch_list(List *columns);
 extern char *ms_row_literals(List *columns, const RemoteResult *result, int first);
 
 extern char *ms_keys_condition(const Layout *layout, List *keys);
+
+/* Several, each short enough for MySQL to be quick. */
+extern List *ms_keys_conditions(const Layout *layout, List *keys);
+
 extern char *ms_key_order(const Layout *layout);
 
 /* The key may have been stored where users can change it. */

@@ -32,57 +32,48 @@ typedef struct Leg
 {
 	Stride *stride;
 	const Layout *layout;
-	Placer *placer;
+	KeyReader *keys; /* for the test, if there is one */
 	RemoteResult *result;
 } Leg;
 
-Placer *
-ms_placer_create(LogicalTable *table, int shard, const Routing *routing)
+KeyReader *
+ms_key_reader(LogicalTable *table, int shard, const Bitmapset *attnums)
 {
-	const Shard *home = &table->routing->shards[shard];
 	Filter *filter = ms_read_filter(table, NULL);
-	Placer *placer = palloc0(sizeof(Placer));
+	KeyReader *keys = palloc(sizeof(KeyReader));
+	int n = 0;
 
-	placer->routing = routing;
-	placer->home = ms_find_shard(routing, home->db->db_index, home->table_name);
-	placer->sql = "";
-	foreach_member(attnum, ms_sharding_keys(routing))
+	*keys = (KeyReader){attnums,
+						"",
+						palloc(bms_num_members(attnums) * sizeof(Reader)),
+						palloc(bms_num_members(attnums) * sizeof(OutputForm)),
+						palloc0(table->ncolumns * sizeof(Datum)),
+						palloc0(table->ncolumns * sizeof(bool))};
+	foreach_member(attnum, attnums)
 	{
-		AttrNumber own =
-			ms_column_number(table->routing->relid,
-							 get_attname(routing->relid, (AttrNumber) attnum, false));
-		int n = placer->nkeys++;
+		const LogicalColumn *column = &table->columns[attnum - 1];
 
-		placer->attnums[n] = (AttrNumber) attnum;
-		placer->sql = psprintf("%s, %s", placer->sql,
-							   ms_column_sql(filter, shard, own, &placer->forms[n]));
-		ms_reader_init(&placer->readers[n],
-					   getBaseType(get_atttype(routing->relid, (AttrNumber) attnum)),
-					   table->columns[own - 1].typmod);
-		placer->values = palloc0(attnum * sizeof(Datum));
-		placer->isnull = palloc0(attnum * sizeof(bool));
+		keys->sql = psprintf(
+			"%s, %s", keys->sql,
+			ms_column_sql(filter, shard, (AttrNumber) attnum, &keys->forms[n]));
+		ms_reader_init(&keys->readers[n++], column->type, column->typmod);
 	}
-	return placer;
+	return keys;
 }
 
-static bool
-fits(Placer *placer, const RemoteResult *result)
+void
+ms_read_keys(KeyReader *keys, const RemoteResult *result)
 {
-	for (int n = 0; n < placer->nkeys; n++)
-		placer->values[placer->attnums[n] - 1] =
-			ms_read_value(&placer->readers[n], &placer->forms[n], result,
-						  result->ncolumns - placer->nkeys + n,
-						  &placer->isnull[placer->attnums[n] - 1]);
-	return placer->home >= 0 &&
-		   ms_row_fits(placer->routing, placer->home, placer->values, placer->isnull);
-}
+	int first = result->ncolumns - bms_num_members(keys->attnums);
+	int n = 0;
 
-int
-ms_place_row(Placer *placer, const RemoteResult *result)
-{
-	return fits(placer, result) ?
-			   STAYS :
-			   ms_route_row(placer->routing, placer->values, placer->isnull);
+	foreach_member(attnum, keys->attnums)
+	{
+		keys->values[attnum - 1] =
+			ms_read_value(&keys->readers[n], &keys->forms[n], result, first + n,
+						  &keys->isnull[attnum - 1]);
+		n++;
+	}
 }
 
 static char *
@@ -94,7 +85,7 @@ leg_sql(Filter *filter, const Leg *leg, int most)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "SELECT %s%s FROM %s WHERE %s",
 					 ms_fetch_list(leg->layout->key),
-					 leg->placer != NULL ? leg->placer->sql : "",
+					 leg->keys != NULL ? leg->keys->sql : "",
 					 ms_shard_sql(filter->writer.tables[0].table, stride->shard),
 					 ms_filter_sql(filter, stride->shard));
 	if (stride->position != NULL)
@@ -106,16 +97,18 @@ leg_sql(Filter *filter, const Leg *leg, int most)
 }
 
 static void
-take_row(Leg *leg, int most, MemoryContext row_memory)
+take_row(Leg *leg, int most, const RowTest *test, MemoryContext row_memory)
 {
 	Stride *stride = leg->stride;
 	bool wanted = true;
 
-	if (leg->placer != NULL)
+	if (test != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(row_memory);
 
-		wanted = !fits(leg->placer, leg->result);
+		ms_read_keys(leg->keys, leg->result);
+		wanted = test->passes(test->arg, stride->shard, leg->keys->values,
+							  leg->keys->isnull);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_memory);
 	}
@@ -131,7 +124,7 @@ take_row(Leg *leg, int most, MemoryContext row_memory)
 
 void
 ms_walk(RemoteSession *session, Filter *filter, List *strides, int most,
-		const Routing *strangers_to)
+		const RowTest *test)
 {
 	LogicalTable *table = filter->writer.tables[0].table;
 	MemoryContext row_memory;
@@ -159,8 +152,8 @@ ms_walk(RemoteSession *session, Filter *filter, List *strides, int most,
 		leg = palloc0(sizeof(Leg));
 		leg->stride = stride;
 		leg->layout = ms_keyed_layout(table, stride->shard);
-		if (strangers_to != NULL)
-			leg->placer = ms_placer_create(table, stride->shard, strangers_to);
+		if (test != NULL)
+			leg->keys = ms_key_reader(table, stride->shard, test->attnums);
 		leg->result =
 			ms_ask_shard(batch, table, stride->shard, leg_sql(filter, leg, most));
 		leg->result->owner = leg;
@@ -172,7 +165,7 @@ ms_walk(RemoteSession *session, Filter *filter, List *strides, int most,
 	while ((result = ms_batch_next(batch)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		take_row(result->owner, most, row_memory);
+		take_row(result->owner, most, test, row_memory);
 	}
 	MemoryContextDelete(row_memory);
 	ms_batch_close(batch);
@@ -262,6 +255,12 @@ ms_select_next(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+static bool
+is_misplaced(const void *routing, int shard, const Datum *values, const bool *isnull)
+{
+	return !ms_row_fits(routing, shard, values, isnull);
+}
+
 /* Selects the rows on a wrong shard that may pass the filter, and counts them. */
 Datum
 ms_select_misplaced(PG_FUNCTION_ARGS)
@@ -282,7 +281,8 @@ ms_select_misplaced(PG_FUNCTION_ARGS)
 		if (ms_layout(table, shard)->key != NIL)
 			strides = lappend(strides, stride);
 	}
-	ms_walk(session, filter, strides, 0, table->routing);
+	ms_walk(session, filter, strides, 0,
+			&(RowTest){ms_sharding_keys(table->routing), is_misplaced, table->routing});
 	ms_select(table, strides);
 	ms_session_close(session);
 

@@ -8,27 +8,29 @@
 #include "fdw/jobs/clause.h"
 #include "fdw/jobs/key.h"
 
-/* Reads, from the rows of one shard, what a routing needs to place them. */
-typedef struct Placer
+/* Reads some attributes from the last columns of one shard's rows. */
+typedef struct KeyReader
 {
-	const Routing *routing; /* of that table, or of one with the same columns */
-	int home;				/* the shard's position in it, or -1 */
-	const char *sql;		/* to add to a select list */
-	int nkeys;
-	AttrNumber attnums[2];
-	Reader readers[2];
-	OutputForm forms[2];
-	Datum *values;
+	const Bitmapset *attnums;
+	const char *sql; /* to add to a select list */
+	Reader *readers;
+	OutputForm *forms;
+	Datum *values; /* these two go by attnum - 1 */
 	bool *isnull;
-} Placer;
-
-#define STAYS (-1)
+} KeyReader;
 
 /* The shard must be open. */
-extern Placer *ms_placer_create(LogicalTable *table, int shard, const Routing *routing);
+extern KeyReader *ms_key_reader(LogicalTable *table, int shard,
+								const Bitmapset *attnums);
+extern void ms_read_keys(KeyReader *keys, const RemoteResult *result);
 
-/* Where the result's current row, whose last columns are the placer's, is to go. */
-extern int ms_place_row(Placer *placer, const RemoteResult *result);
+/* What only PostgreSQL can tell of a row, by these of its attributes. */
+typedef struct RowTest
+{
+	const Bitmapset *attnums;
+	bool (*passes)(const void *arg, int shard, const Datum *values, const bool *isnull);
+	const void *arg;
+} RowTest;
 
 /* One step along one shard. */
 typedef struct Stride
@@ -42,9 +44,9 @@ typedef struct Stride
 
 /*
  * Looks at up to so many more rows of each stride's shard, or at all for 0.
- * Given a routing, it keeps only the keys of rows that belong elsewhere by that.
+ * Given a test, it keeps only the keys of the rows that pass.
  */
 extern void ms_walk(RemoteSession *session, Filter *filter, List *strides, int most,
-					const Routing *strangers_to);
+					const RowTest *test);
 
 #endif

@@ -161,12 +161,18 @@ make_wait(Modify *modify, int shard, TupleTableSlot *slot)
 	MemoryContextSwitchTo(caller);
 }
 
+static char **
+no_literals(const Modify *modify, int shard)
+{
+	return palloc0(list_length(ms_layout(modify->table, shard)->columns) *
+				   sizeof(char *));
+}
+
 static bool
-insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot)
+insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot,
+		   char **literals)
 {
 	int first = bms_next_member(shards, -1);
-	const Layout *layout = ms_layout(modify->table, first);
-	char **literals = palloc0(list_length(layout->columns) * sizeof(char *));
 	uint64 skipped = modify->outbox->skipped;
 
 	foreach_member(shard, shards)
@@ -180,6 +186,49 @@ insert_now(Modify *modify, const Bitmapset *shards, TupleTableSlot *slot)
 	return modify->outbox->skipped == skipped;
 }
 
+static bool
+lacks_key(const Layout *layout, const TupleTableSlot *slot)
+{
+	foreach_ptr(StoredColumn, column, layout->key)
+	{
+		if (column->attnum == InvalidAttrNumber || slot->tts_isnull[column->attnum - 1])
+			return true;
+	}
+	return false;
+}
+
+static bool
+insert_with_twin(Modify *modify, int shard, TupleTableSlot *slot)
+{
+	bool inserted = true;
+	char **literals;
+	bool alone;
+
+	ms_admit_waiting_rows(modify);
+	ms_open_shards(modify->session, modify->table, bms_make_singleton(shard));
+	literals = no_literals(modify, shard);
+
+	/* MySQL tells only the first id that its last INSERT has generated. */
+	alone = lacks_key(ms_layout(modify->table, shard), slot);
+	if (alone)
+		ms_outbox_flush(modify->outbox);
+
+	if (modify->immediate)
+		inserted = insert_now(modify, bms_make_singleton(shard), slot, literals);
+	else
+		write_row(modify, shard, slot->tts_values, slot->tts_isnull, literals);
+	if (!ms_complete_key(ms_layout(modify->table, shard), literals))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot write a row to both of its shards without its key"),
+				errdetail("The table is being resharded."),
+				errhint("Give every column of the primary key a value."));
+	ms_mirror_row(modify, shard, literals);
+	if (alone)
+		ms_flush_mirror(modify);
+	ms_outbox_send_if_full(modify->outbox);
+	return inserted;
+}
+
 bool
 ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
@@ -190,6 +239,8 @@ ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 	ms_check_row(modify, slot);
 	if (!routing->broadcast)
 		shard = ms_route_row(routing, slot->tts_values, slot->tts_isnull);
+	if (ms_needs_twin(modify, shard, slot))
+		return insert_with_twin(modify, shard, slot);
 
 	if (modify->immediate || routing->broadcast)
 	{
@@ -197,7 +248,7 @@ ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 
 		ms_open_shards(modify->session, modify->table, shards);
 		if (modify->immediate)
-			return insert_now(modify, shards, slot);
+			return insert_now(modify, shards, slot, no_literals(modify, shard));
 		foreach_member(copy, shards)
 			write_row(modify, copy, slot->tts_values, slot->tts_isnull, NULL);
 	}

@@ -17,10 +17,7 @@
 #include "fdw/modify/lock.h"
 #include "fdw/modify/modify.h"
 #include "fdw/modify/value.h"
-
-/* MySQL searches an IN list, but tries each branch of an OR on each row. */
-#define MOST_SIMPLE_KEYS 1000
-#define MOST_COMPOSITE_KEYS 50
+#include "routing/move.h"
 
 /* Row numbers are dealt out over the two parts of a ctid. */
 #define ROWS_PER_BLOCK 1024
@@ -285,6 +282,7 @@ ms_delete_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 	/* A foreign key in MySQL may have deleted the row along with an earlier one. */
 	foreach_member(shard, shards)
 		add_delete(modify, shard, identity, TALLY_ANY);
+	ms_mirror_row(modify, identity->shard, identity->literals);
 	send_changes(modify);
 
 	if (modify->old_row_attno != InvalidAttrNumber)
@@ -426,6 +424,10 @@ move_row(Modify *modify, const Identity *identity, int destination,
 	appendStringInfoChar(&row, ')');
 
 	add_delete(modify, identity->shard, identity, TALLY_EACH);
+
+	/* The row's own twin may be in its way. */
+	if (ms_hides_rows(modify->table->routing))
+		ms_flush_mirror(modify);
 	frame.head = psprintf("INSERT INTO %s (%s) VALUES ",
 						  ms_shard_sql(modify->table, destination), names.data);
 	ms_outbox_add(modify->outbox, destination, &frame, row.data, row.len);
@@ -449,12 +451,14 @@ ms_update_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 		changed = bms_join(changed, changed_columns(modify, slot, stored));
 
 	shard = identity->shard;
+	ms_mirror_row(modify, shard, identity->literals);
 	if (changed_columns(modify, slot, modify->sharding_keys) != NULL)
 		shard =
 			ms_route_row(modify->table->routing, slot->tts_values, slot->tts_isnull);
 	literals = shard == identity->shard ?
 				   update_in_place(modify, identity, changed, slot) :
 				   move_row(modify, identity, shard, changed, slot);
+	ms_mirror_row(modify, shard, literals);
 
 	if (modify->reads_back)
 		ms_return_row(modify, shard, literals, slot);

@@ -12,6 +12,10 @@
 
 #include "fdw/table.h"
 
+/* MySQL searches an IN list, but tries each branch of an OR on each row. */
+#define MOST_SIMPLE_KEYS 1000
+#define MOST_COMPOSITE_KEYS 50
+
 typedef enum Spelling
 {
 	SPELL_NUMBER,

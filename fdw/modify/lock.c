@@ -125,6 +125,7 @@ ms_prepare_locking(Fanout *fanout, const Bitmapset *shards)
 	LogicalTable *table = fanout->writer.tables[0].table;
 
 	ms_check_updatable(table->routing->relid);
+	ms_admit_writer(table->routing, bms_membership(shards) == BMS_MULTIPLE);
 	ms_check_unwritten(fanout->session, table, shards, BATCH_WRITE);
 	ms_open_shards(fanout->session, table, shards);
 	if (IsolationUsesXactSnapshot() && !bms_is_empty(shards))

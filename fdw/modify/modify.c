@@ -190,6 +190,7 @@ flush(Modify *modify)
 {
 	ms_admit_waiting_rows(modify);
 	ms_outbox_flush(modify->outbox);
+	ms_flush_mirror(modify);
 }
 
 static void
@@ -277,6 +278,7 @@ create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
 	routing = ms_routing_refresh(routing, modify->session, 0, NIL);
 	modify->table = ms_logical_table(routing);
 	modify->outbox = ms_outbox_create(modify->session, modify->table);
+	ms_begin_mirror(modify);
 	modify->row_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "mysql_shard_fdw row", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&modify->row);
@@ -299,6 +301,7 @@ create_modify(ModifyTableState *state, ResultRelInfo *relation, CmdType command)
 
 	if (command == CMD_INSERT)
 	{
+		ms_admit_writer(routing, false);
 		modify->skips_duplicates =
 			plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING;
 		modify->heads = palloc0(routing->nshards * sizeof(char *));
@@ -362,6 +365,7 @@ change_row(bool (*change)(Modify *, TupleTableSlot *, TupleTableSlot *),
 	MemoryContext caller = MemoryContextSwitchTo(modify->row_memory);
 	bool changed = change(modify, slot, plan_slot);
 
+	ms_flush_mirror_if_full(modify);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(modify->row_memory);
 	return changed ? slot : NULL;

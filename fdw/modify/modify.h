@@ -21,6 +21,7 @@ typedef struct Modify
 	LogicalTable *table;
 	RemoteSession *session;
 	Outbox *outbox;
+	struct Mirror *mirror; /* set while the table is being resharded */
 	MemoryContext row_memory;
 	StringInfoData row;
 
@@ -61,6 +62,9 @@ extern void ms_prepare_checks(Modify *modify);
 extern void ms_check_row(Modify *modify, TupleTableSlot *slot);
 extern void ms_check_not_null(Relation rel, AttrNumber attnum);
 
+/* Completes the key of a row that is about to be written, if it can be known. */
+extern bool ms_complete_key(const Layout *layout, char **literals);
+
 /* A condition on the key; literals go by the position of their StoredColumn. */
 extern char *ms_key_condition(const Layout *layout, char *const *literals);
 
@@ -79,6 +83,16 @@ extern bool ms_update_row(Modify *modify, TupleTableSlot *slot,
 						  TupleTableSlot *plan_slot);
 extern bool ms_delete_row(Modify *modify, TupleTableSlot *slot,
 						  TupleTableSlot *plan_slot);
+
+/* mirror.c; raises unless the table takes writes, and waits for the caller's turn. */
+extern void ms_admit_writer(const Routing *routing, bool may_meet_twins);
+
+/* These do nothing unless the table is being resharded. */
+extern void ms_begin_mirror(Modify *modify);
+extern bool ms_needs_twin(const Modify *modify, int shard, const TupleTableSlot *slot);
+extern void ms_mirror_row(Modify *modify, int shard, char *const *literals);
+extern void ms_flush_mirror(Modify *modify);
+extern void ms_flush_mirror_if_full(Modify *modify);
 
 /* next_id.c */
 extern void ms_next_id_init(void);

@@ -133,9 +133,8 @@ read_back(Modify *modify, int shard, char *const *literals, TupleTableSlot *slot
 	ms_batch_close(batch);
 }
 
-/* Completes the key of a row that is about to be written, if it can be known. */
-static bool
-knows_key(const Layout *layout, char **literals)
+bool
+ms_complete_key(const Layout *layout, char **literals)
 {
 	foreach_ptr(StoredColumn, column, layout->key)
 	{
@@ -165,7 +164,7 @@ check_all_were_given(const Modify *modify, int shard, char *const *literals)
 void
 ms_return_row(Modify *modify, int shard, char **literals, TupleTableSlot *slot)
 {
-	if (knows_key(ms_layout(modify->table, shard), literals))
+	if (ms_complete_key(ms_layout(modify->table, shard), literals))
 		read_back(modify, shard, literals, slot);
 	else
 	{

@@ -194,6 +194,9 @@ plan_whole(PlannerInfo *root, ModifyTable *plan, Index varno, int subplan)
 	query->nreturned = 0;
 	query->counts_rows = plan->canSetTag;
 
+	/* mirror.c must learn which rows change. */
+	if (ms_routing_get(planner_rt_fetch(varno, root)->relid)->move != NULL)
+		refusal = WHILE_MOVING;
 	if (refusal == NULL && plan->operation == CMD_UPDATE)
 	{
 		Relation relation = table_open(planner_rt_fetch(varno, root)->relid, NoLock);
@@ -344,6 +347,12 @@ truncate_tables(List *relations, DropBehavior behavior, bool restart_sequences)
 		Outbox *outbox = ms_outbox_create(session, table);
 
 		ms_check_updatable(routing->relid);
+		ms_refuse_draft(routing);
+		if (routing->move != NULL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot truncate \"%s\" while it is being resharded",
+						   RelationGetRelationName(rel)),
+					errhint("Use DELETE."));
 		ms_open_shards(session, table, shards);
 		if (behavior != DROP_CASCADE)
 			ms_check_no_cascade(session, table, shards, "truncate");

@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "fdw/compat.h"
 #include "fdw/remote/session.h"
@@ -126,6 +127,7 @@ ms_session_take_over(RemoteSession *session, const ShardDb *db)
 	host->takeover->epoch = connection->epoch;
 	host->takeover->newest_group = ms_newest_group;
 	connection->holders = 1;
+	connection->begun_at = ms_now();
 	return host->takeover;
 }
 
@@ -260,6 +262,26 @@ ms_session_sees_too_much(RemoteSession *session, const ShardDb *db, uint64 writt
 	host = ms_host_get(session->login, db->host, db->port);
 	return goes_to_takeover(session, flags, host,
 							find_pin(session->group->view, host, 0));
+}
+
+/* Any snapshot counts, as it may be shared once the connections run out. */
+bool
+ms_session_predates(const RemoteSession *session, TimestampTz time)
+{
+	if (GetCurrentTransactionStartTimestamp() >= time)
+		return false;
+	foreach_ptr(Host, host, session->login->hosts)
+	{
+		foreach_ptr(Connection, connection, host->connections)
+		{
+			if (connection->holders > 0 &&
+				(IsolationUsesXactSnapshot() || host->takeover == NULL ||
+				 host->takeover->connection != connection) &&
+				GetCurrentTimestamp() - (ms_now() - connection->begun_at) < time)
+				return true;
+		}
+	}
+	return false;
 }
 
 static void

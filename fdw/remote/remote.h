@@ -100,6 +100,9 @@ extern int ms_session_max_statement(RemoteSession *session, const ShardDb *db);
 extern bool ms_session_sees_too_much(RemoteSession *session, const ShardDb *db,
 									 uint64 written_at, int flags);
 
+/* Might it read in a snapshot that MySQL took before this time? */
+extern bool ms_session_predates(const RemoteSession *session, TimestampTz time);
+
 /* The batch keeps the pointers that it is given; it copies nothing. */
 extern RemoteBatch *ms_batch_create(RemoteSession *session);
 extern RemoteResult *ms_batch_add(RemoteBatch *batch, const ShardDb *db,

@@ -16,9 +16,22 @@
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
 #include "fdw/setup/live.h"
+#include "routing/move.h"
 
 /* How often the types may turn out to have changed before a scan gives up. */
 #define MAX_ATTEMPTS 5
+
+static void
+check_snapshots(const RemoteSession *session, const Routing *routing)
+{
+	if (ms_session_predates(session, routing->moved_at))
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"rows of \"%s\" have been moved since the transaction took its snapshot",
+				get_rel_name(routing->relid)),
+			errhint("Retry the transaction."));
+}
 
 Fanout *
 ms_fanout_create(RemoteSession *session, const ShardQuery *query)
@@ -32,6 +45,8 @@ ms_fanout_create(RemoteSession *session, const ShardQuery *query)
 	{
 		WriterTable *written = &fanout->writer.tables[foreach_current_index(table)];
 
+		ms_refuse_draft(written->table->routing);
+		check_snapshots(session, written->table->routing);
 		if (written->table->routing->live)
 			written->table = ms_logical_table(ms_routing_refresh(
 				written->table->routing, session, table->varno, table->filters));

@@ -168,6 +168,7 @@ find_more_units(ShardScan *scan)
 		scan->batches = list_delete_first(scan->batches);
 		scan->fanout = ms_fanout_create(scan->session, query);
 		scan->fanout->modify = ms_modify_of_scan(scan->node);
+		ms_prepare_hiding(scan);
 		if (query->skips_offset)
 			ms_skip_offset(scan);
 		scan->next_unit = 0;
@@ -212,14 +213,24 @@ send_wave(ShardScan *scan)
 	return more;
 }
 
+static inline bool
+is_hidden(ShardScan *scan, const RemoteResult *result)
+{
+	return unlikely(scan->twin_memory != NULL) &&
+		   ms_hides_current_row(scan, result->owner);
+}
+
 static bool
 next_of_stream(void *stream, MergeRow *row, void *arg)
 {
 	const Statement *statement = stream;
 	ShardScan *scan = arg;
 
-	if (!ms_result_next(statement->result))
-		return false;
+	do
+	{
+		if (!ms_result_next(statement->result))
+			return false;
+	} while (is_hidden(scan, statement->result));
 	for (int i = 0; i < list_length(scan->query->outputs); i++)
 		row->values[i] = ms_read_value(&scan->readers[i], &statement->select->forms[i],
 									   statement->result, i, &row->isnull[i]);
@@ -348,12 +359,15 @@ next_to_arrive(ShardScan *scan, TupleTableSlot *slot)
 	const RemoteResult *result;
 	const OutputForm *forms;
 
-	while (scan->fanout == NULL || scan->fanout->batch == NULL ||
-		   (result = ms_batch_next(scan->fanout->batch)) == NULL)
+	do
 	{
-		if (!send_wave(scan))
-			return false;
-	}
+		while (scan->fanout == NULL || scan->fanout->batch == NULL ||
+			   (result = ms_batch_next(scan->fanout->batch)) == NULL)
+		{
+			if (!send_wave(scan))
+				return false;
+		}
+	} while (is_hidden(scan, result));
 	if (scan->rows_wanted > 0)
 		scan->rows_wanted--;
 

@@ -34,8 +34,9 @@ typedef struct ShardScan
 	ShardQuery *query;
 	List *parameters; /* ExprStates */
 	RemoteSession *session;
-	Reader *readers;   /* for each output */
-	int *destinations; /* for each returned output, its place in the tuple */
+	Reader *readers;		   /* for each output */
+	int *destinations;		   /* for each returned output, its place in the tuple */
+	MemoryContext twin_memory; /* set if the query hides rows */
 
 	/* One run, from the first row wanted until a rescan. */
 	MemoryContext run_memory;
@@ -82,6 +83,10 @@ extern SortSupport ms_sort_keys(const ShardScan *scan);
 extern bool ms_searches_for_page(const Fanout *fanout);
 extern void ms_skip_offset(ShardScan *scan);
 extern List *ms_rehearse_search(ShardScan *scan, Fanout *fanout);
+
+/* twins.c; the first is for each new Fanout. */
+extern void ms_prepare_hiding(ShardScan *scan);
+extern bool ms_hides_current_row(ShardScan *scan, const Statement *statement);
 
 /* Adds the statements in flight to the totals, and closes them. */
 extern void ms_finish_batch(ShardScan *scan);

@@ -49,7 +49,7 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     finding record;
 BEGIN
-    IF sample_rows = 0 AND NOT all_rows THEN
+    IF sample_rows = 0 AND NOT all_rows OR mysql_shard._option(logical_table, 'draft')::boolean THEN
         RETURN;
     END IF;
     FOR finding IN
@@ -99,6 +99,7 @@ SELECT t.logical_table, s.db_index, d.host, d.port, d.dbname, s.table_name, s.ro
        s.data_bytes, s.index_bytes, s.skew
 FROM (SELECT DISTINCT logical_table, server FROM mysql_shard.routing_rule
       WHERE has_table_privilege(logical_table, 'SELECT')
+        AND mysql_shard._option(logical_table, 'draft')::boolean IS NOT TRUE
         AND server IN (SELECT srvname FROM pg_user_mappings
                        WHERE umuser = 0 OR usename = current_user)) t
 CROSS JOIN LATERAL mysql_shard.shard_sizes(t.logical_table) s

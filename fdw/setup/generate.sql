@@ -289,6 +289,46 @@ RETURNS SETOF numeric LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_te
     WHERE algorithm = 'ketama' GROUP BY k, word
 $$;
 
+CREATE FUNCTION mysql_shard._ring_algorithm(logical_table regclass) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    algorithm text := mysql_shard._option(logical_table, 'table_algorithm');
+BEGIN
+    IF mysql_shard._hash_bits(algorithm) IS NULL
+       OR num_nonnulls(mysql_shard._option(logical_table, 'table_count'),
+                       mysql_shard._option(logical_table, 'db_key')) > 0 THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the options of %s do not describe a ring', logical_table),
+            HINT = 'A ring has a hash as table_algorithm, and no table_count or db_key.';
+    END IF;
+    RETURN algorithm;
+END $$;
+
+-- Adds the arcs that end at these points.  Where points collide, the later one wins.
+CREATE FUNCTION mysql_shard._close_ring(ring regclass, points mysql_shard.routing_rule[])
+RETURNS integer LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    added integer;
+BEGIN
+    WITH point AS (
+        SELECT DISTINCT ON (period_end) period_end AS at, db_index, table_name
+        FROM unnest(points) WITH ORDINALITY ORDER BY period_end, ordinality DESC),
+    -- A key belongs to the first point at or after it, wrapping around.
+    arc AS (
+        SELECT db_index, lag(at, 1, -1.0) OVER (ORDER BY at) + 1 AS first, at AS last, table_name
+        FROM point
+        UNION ALL
+        (SELECT db_index, max(at) OVER () + 1,
+                2::numeric ^ mysql_shard._hash_bits(mysql_shard._ring_algorithm(ring)) - 1, table_name
+         FROM point ORDER BY at LIMIT 1))
+    INSERT INTO mysql_shard.routing_rule
+        (logical_table, db_index, period_start, period_end, table_name)
+    SELECT ring, db_index, trunc(first), trunc(last), table_name FROM arc
+    WHERE first <= last ORDER BY first;
+    GET DIAGNOSTICS added = ROW_COUNT;
+    RETURN added;
+END $$;
+
 CREATE FUNCTION mysql_shard.add_ring(logical_table regclass, tables text,
     labels text DEFAULT NULL, weights integer[] DEFAULT NULL,
     virtual_nodes integer DEFAULT 160, db_indexes integer[] DEFAULT NULL,
@@ -300,18 +340,11 @@ DECLARE
     names text[] := mysql_shard._names(tables);
     nodes bigint := cardinality(databases)::bigint * cardinality(names);
     node_labels text[] := ARRAY(SELECT mysql_shard.expand(labels));
-    algorithm text := mysql_shard._option(logical_table, 'table_algorithm');
+    algorithm text := mysql_shard._ring_algorithm(logical_table);
     seed numeric := coalesce(mysql_shard._option(logical_table, 'table_seed'), '0');
     total_weight bigint := coalesce((SELECT sum(w) FROM unnest(weights) w), nodes);
     added integer;
 BEGIN
-    IF mysql_shard._hash_bits(algorithm) IS NULL
-       OR num_nonnulls(mysql_shard._option(logical_table, 'table_count'),
-                       mysql_shard._option(logical_table, 'db_key')) > 0 THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('the options of %s do not describe a ring', logical_table),
-            HINT = 'A ring has a hash as table_algorithm, and no table_count or db_key.';
-    END IF;
     IF labels IS NOT NULL AND
        (SELECT ARRAY[count(*), count(DISTINCT l)] FROM unnest(node_labels) l) <> ARRAY[nodes, nodes]
        OR cardinality(weights) <> nodes OR (0 < ALL (coalesce(weights, '{}'))) IS NOT TRUE
@@ -329,29 +362,17 @@ BEGIN
                dbname || CASE WHEN cardinality(names) > 1 THEN '.' || name ELSE '' END AS label
         FROM unnest(databases) WITH ORDINALITY d (db_index, place)
         JOIN mysql_shard.shard_db s USING (db_index), unnest(names) WITH ORDINALITY t (name, n)
-        WHERE s.server = fleet),
-    -- ketama rounds through 32-bit floats.  Where points collide, the later node wins.
-    point AS (
-        SELECT DISTINCT ON (at) at, db_index, name
-        FROM node, coalesce(weights[number], 1) weight,
-        mysql_shard._ring_points(algorithm, seed, coalesce(node_labels[number], label),
-            CASE WHEN algorithm = 'ketama'
-                 THEN 4 * floor(((weight::real / total_weight::real)::float8
-                                 * (virtual_nodes / 4.0)::float8 * nodes)::real)::integer
-                 ELSE (weight * nodes * virtual_nodes / total_weight)::integer END) at
-        ORDER BY at, number DESC),
-    -- A key belongs to the first point at or after it, wrapping around.
-    arc AS (
-        SELECT db_index, lag(at, 1, -1.0) OVER (ORDER BY at) + 1 AS first, at AS last, name
-        FROM point
-        UNION ALL
-        (SELECT db_index, max(at) OVER () + 1, 2::numeric ^ mysql_shard._hash_bits(algorithm) - 1,
-                name FROM point ORDER BY at LIMIT 1))
-    INSERT INTO mysql_shard.routing_rule
-        (logical_table, db_index, period_start, period_end, table_name)
-    SELECT logical_table, db_index, trunc(first), trunc(last), name FROM arc
-    WHERE first <= last ORDER BY first;
-    GET DIAGNOSTICS added = ROW_COUNT;
+        WHERE s.server = fleet)
+    SELECT mysql_shard._close_ring(logical_table, array_agg(
+               ROW(logical_table, db_index, 0, at, name, NULL, fleet)::mysql_shard.routing_rule
+               ORDER BY number)) INTO added
+    FROM node, coalesce(weights[number], 1) weight,
+    -- ketama rounds through 32-bit floats.
+    mysql_shard._ring_points(algorithm, seed, coalesce(node_labels[number], label),
+        CASE WHEN algorithm = 'ketama'
+             THEN 4 * floor(((weight::real / total_weight::real)::float8
+                             * (virtual_nodes / 4.0)::float8 * nodes)::real)::integer
+             ELSE (weight * nodes * virtual_nodes / total_weight)::integer END) at;
 
     -- The rows of a node without a rule would never be looked at.
     IF nodes <> (SELECT count(DISTINCT (db_index, table_name)) FROM mysql_shard.routing_rule r

@@ -21,6 +21,7 @@
 #include "fdw/remote/quote.h"
 #include "fdw/setup/live.h"
 #include "fdw/setup/sample.h"
+#include "routing/move.h"
 
 #define MIN_SAMPLE_ROWS 4
 #define MAX_SAMPLE_ROWS 100000
@@ -251,6 +252,8 @@ probe_shards(Reading *reading)
 static void
 visit_row(Reading *reading, const RemoteResult *result)
 {
+	const Routing *routing = reading->sampler->routing;
+	int shard = ((const Source *) result->owner)->shard;
 	MemoryContext caller = MemoryContextSwitchTo(reading->row_memory);
 
 	foreach_ptr(Column, column, reading->columns)
@@ -263,8 +266,10 @@ visit_row(Reading *reading, const RemoteResult *result)
 			ms_read_value(&column->reader, &form, result, position,
 						  &reading->isnull[column->attnum - 1]);
 	}
-	reading->sampler->visit(reading->sampler, ((const Source *) result->owner)->shard,
-							reading->values, reading->isnull);
+	if (!ms_hides_rows(routing) ||
+		!ms_is_twin(routing->move, shard, reading->values, reading->isnull))
+		reading->sampler->visit(reading->sampler, shard, reading->values,
+								reading->isnull);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reading->row_memory);
 }
@@ -328,6 +333,8 @@ ms_sample(Sampler *sampler)
 					   .reported_at = GetCurrentTimestamp()};
 	int last_wave = 0;
 
+	foreach_member(attnum, ms_hides_rows(routing) ? routing->move->keys : NULL)
+		sampler->attnums = list_append_unique_int(sampler->attnums, attnum);
 	describe_columns(&reading);
 	probe_shards(&reading);
 	if (reading.columns == NIL)
