@@ -21,6 +21,9 @@
 /* How often the types may turn out to have changed before a scan gives up. */
 #define MAX_ATTEMPTS 5
 
+/* Each statement has its own copy of a long condition. */
+#define MAX_MEGABYTES 1024
+
 static void
 check_snapshots(const RemoteSession *session, const Routing *routing)
 {
@@ -184,18 +187,34 @@ ms_fanout_raise_overtaken(const Fanout *fanout)
 								 fanout->writer.refusal));
 }
 
+static void
+check_total_length(const Fanout *fanout, uint64 length, int nunits)
+{
+	if (length > (uint64) MAX_MEGABYTES * 1024 * 1024)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the statements for %d shards of \"%s\" would exceed %d MB",
+					   nunits,
+					   get_rel_name(fanout->writer.tables[0].table->routing->relid),
+					   MAX_MEGABYTES),
+				errhint("Use shorter lists and values, or add a condition on the "
+						"sharding keys."));
+}
+
 List *
 ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 {
 	Writer *writer = &fanout->writer;
 	List *statements = NIL;
 	List *selects = NIL;
+	uint64 length = 0;
 	StringInfoData buffer;
 
 	initStringInfo(&buffer);
 	writer->stale_spans = NIL;
 	foreach_ptr(Unit, unit, units)
 	{
+		uint64 alike = 0; /* units yet to come that get as long a statement */
+
 		if (!aim_writer(fanout, unit) || selects == NIL)
 			selects = ms_write_selects(writer, fanout->query);
 		fanout->overtaken = writer->refusal != NULL;
@@ -204,8 +223,14 @@ ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 		if (fanout->overtaken)
 			return NIL;
 		foreach_ptr(Select, select, selects)
+		{
 			statements = lappend(statements,
 								 make_statement(fanout, unit, select, limit, &buffer));
+			length += buffer.len;
+		}
+		if (!writer->shard_specific)
+			alike = list_length(units) - foreach_current_index(unit) - 1;
+		check_total_length(fanout, length + alike * buffer.len, list_length(units));
 	}
 	pfree(buffer.data);
 	return statements;

@@ -44,6 +44,8 @@ def test_more_tables_than_one_packet_takes(pg, small):
     assert column(pg, "SELECT id FROM many ORDER BY -id") == list(reversed(tables))
     assert len(column(pg, "SELECT id FROM many WHERE random() >= 0 LIMIT 3")) == 3
     assert column(pg, "SELECT state FROM mysql_shard.connections")[0] == "idle"
+    with fails("54000", '1100 shards of "many" would exceed 1024 MB'):
+        pg.execute("SELECT id FROM many WHERE -id = ANY (%s)", [list(range(200_000))])
 
 
 def test_statements_are_split_over_packets(pg, small_packets):
