@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -16,7 +17,7 @@ from .scenarios import arena, scenario, status_in_megabytes
 from .workload import SERVERS, Table
 
 DIRECT_BATCH = 2000
-SINGLE_ROWS = 200
+SINGLE_ROWS = 100
 PEER_SHARE = 50  # mysql_fdw loads one in this many rows
 
 Runs = list[list[str]]  # as Client.request() takes them
@@ -161,6 +162,19 @@ def take_turns(
                     raise BenchError(f"{writer.contender.name}: wrong rows by {name}")
 
 
+@contextmanager
+def flushing_commits(fleet: Fleet) -> Iterator[None]:
+    """As MySQL does by default, and the harness does not."""
+    setting = "SET GLOBAL innodb_flush_log_at_trx_commit = {}"
+    try:
+        for shard in fleet.shards:
+            shard.sql(setting.format(1))
+        yield
+    finally:
+        for shard in fleet.shards:
+            shard.sql(setting.format(2))
+
+
 def medians(writers: Sequence[Writer], *steps: str) -> dict[str, float | str]:
     """Each contender's figure for the last of the steps that it has."""
     return {
@@ -247,14 +261,17 @@ def writes(fleet: Fleet) -> Iterator[Figures]:
                 yield peer
 
             note("  single rows")
-            writers = [single_rows(c, payments[:SINGLE_ROWS]) for c in contenders]
-            take_turns(tables, writers, statistics.median)
-            title = f"One row and its commit, in {where}"
-            single = ready.figures(title, "median µs", "ours / direct")
-            for name in writers[0].steps:
-                row = Row(name, name, medians(writers, name))
-                single.rows.append(row.compare("ours", ["direct"], at_most=1.5))
-            yield single
+            for flushed in [True, False]:
+                writers = [single_rows(c, payments[:SINGLE_ROWS]) for c in contenders]
+                with flushing_commits(fleet) if flushed else nullcontext():
+                    take_turns(tables, writers, statistics.median)
+                commit = "commit, flushed to disk" if flushed else "unflushed commit"
+                title = f"One row and its {commit}, in {where}"
+                single = ready.figures(title, "median µs", "ours / direct")
+                for name in writers[0].steps:
+                    row = Row(name, name, medians(writers, name))
+                    single.rows.append(row.compare("ours", ["direct"], at_most=1.5))
+                yield single
 
             for ours in (c for c in contenders if isinstance(c, Ours)):
                 sizes = {f"{n:,} rows": n for n in [rows, 10 * rows]}

@@ -94,6 +94,13 @@ def test_other_scenarios(measure):
     assert_all_ran(pgbench, 2)
 
 
+def test_writers_leave_the_same_rows(measure):
+    tables = measure("SCENARIOS=writes", "CONTENDERS=ours,direct")
+    assert len(tables) == 4
+    for table, rows in zip(tables, [2, 3, 3, 1]):
+        assert_all_ran(table, rows)
+
+
 @pytest.mark.parametrize(
     "lines, exact",
     [

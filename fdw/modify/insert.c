@@ -81,12 +81,13 @@ write_row(Modify *modify, int shard, const Datum *values, const bool *isnull,
 		  char **literals)
 {
 	const Layout *layout = ms_layout(modify->table, shard);
+	const Bitmapset *attnums = ms_stored_attnums(modify->table);
 	StringInfo row = &modify->row;
 	Frame frame = {modify->heads[shard], ",", "", INT_MAX, TALLY_EACH};
 
 	resetStringInfo(row);
 	appendStringInfoCharMacro(row, '(');
-	foreach_member(attnum, ms_stored_attnums(modify->table))
+	foreach_member(attnum, attnums)
 	{
 		const StoredColumn *column = layout->by_attnum[attnum - 1];
 		int start;

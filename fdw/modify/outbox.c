@@ -11,7 +11,7 @@
 #include "fdw/modify/outbox.h"
 
 /* A load is sent once it has this much for each shard in it, within bounds. */
-#define BYTES_PER_SHARD ((Size) 32 * 1024)
+#define BYTES_PER_SHARD ((Size) 128 * 1024)
 #define SMALLEST_LOAD ((Size) 256 * 1024)
 #define LARGEST_LOAD ((Size) 16 * 1024 * 1024)
 

@@ -90,49 +90,53 @@ ms_constant_instant(const Const *constant)
 					 FLOAT8PASSBYVAL);
 }
 
-static void
-append_clock(StringInfo sql, int64 usecs)
+/* A bulk load would spend much of its time in printf(). */
+static char *
+put_field(char *end, char separator, int64 number, int width)
 {
-	int seconds = (int) (usecs / USECS_PER_SEC);
+	*end++ = separator;
+	return pg_ultostr_zeropad(end, (uint32) number, width);
+}
 
-	appendStringInfo(sql, "%02d:%02d:%02d", seconds / SECS_PER_HOUR,
-					 seconds / SECS_PER_MINUTE % MINS_PER_HOUR,
-					 seconds % SECS_PER_MINUTE);
+static char *
+put_clock(char *end, char separator, int64 usecs)
+{
+	end = put_field(end, separator, usecs / USECS_PER_HOUR, 2);
+	end = put_field(end, ':', usecs / USECS_PER_MINUTE % MINS_PER_HOUR, 2);
+	end = put_field(end, ':', usecs / USECS_PER_SEC % SECS_PER_MINUTE, 2);
 	if (usecs % USECS_PER_SEC != 0)
-		appendStringInfo(sql, ".%06d", (int) (usecs % USECS_PER_SEC));
+		end = put_field(end, '.', usecs % USECS_PER_SEC, MAX_TIMESTAMP_PRECISION);
+	return end;
 }
 
 static const char *
 moment_literal(int64 ticks, bool date_only)
 {
-	StringInfoData sql;
+	char *sql = palloc(MAXDATELEN);
+	char *end = stpcpy(sql, date_only ? "DATE" : "TIMESTAMP");
 	int year;
 	int month;
 	int day;
 
 	j2date((int) (ticks / USECS_PER_DAY), &year, &month, &day);
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "%s'%04d-%02d-%02d", date_only ? "DATE" : "TIMESTAMP", year,
-					 month, day);
+	end = put_field(end, '\'', year, 4);
+	end = put_field(end, '-', month, 2);
+	end = put_field(end, '-', day, 2);
 	if (!date_only)
-	{
-		appendStringInfoChar(&sql, ' ');
-		append_clock(&sql, ticks % USECS_PER_DAY);
-	}
-	appendStringInfoChar(&sql, '\'');
-	return sql.data;
+		end = put_clock(end, ' ', ticks % USECS_PER_DAY);
+	(void) stpcpy(end, "'");
+	return sql;
 }
 
 static const char *
 clock_literal(int64 usecs)
 {
-	StringInfoData sql;
+	char *sql = palloc(MAXDATELEN);
+	char *end = stpcpy(sql, usecs < 0 ? "TIME'" : "TIME");
 
-	initStringInfo(&sql);
-	appendStringInfoString(&sql, usecs < 0 ? "TIME'-" : "TIME'");
-	append_clock(&sql, usecs < 0 ? -usecs : usecs);
-	appendStringInfoChar(&sql, '\'');
-	return sql.data;
+	end = usecs < 0 ? put_clock(end, '-', -usecs) : put_clock(end, '\'', usecs);
+	(void) stpcpy(end, "'");
+	return sql;
 }
 
 /* Without an exponent MySQL would read a decimal. */

@@ -151,9 +151,10 @@ class WritingSide(Side):
 
         assert isinstance(query, Write)
         no_place = bool(NO_PLACE.search(outcome.message))
-        if no_place or (query.may_not_fit and " shard " in outcome.message):
+        no_rule = NO_RULE in outcome.message
+        if no_place or query.may_not_fit and (no_rule or " shard " in outcome.message):
             query.errors_vary = True
-        if no_place or NO_RULE in outcome.message or outcome.sqlstate == "23502":
+        if no_place or no_rule or outcome.sqlstate == "23502":
             outcome.sqlstate = "22000"
         return outcome
 
