@@ -161,6 +161,16 @@ def test_statements_fit_the_packet_limit(bank, connect):
     assert one(pg, "SELECT count(*) FROM entries") == 20000
 
 
+@pytest.mark.parametrize("bad", [(1, 1), (1, None)])
+def test_copy_blames_no_later_line(bank, pg, bad):
+    with pytest.raises(errors.IntegrityError) as raised:
+        with pg.cursor().copy("COPY entries FROM STDIN") as copy:
+            for row in [(1, 1), bad, *((n, n) for n in range(2, 100000))]:
+                copy.write_row(row)
+    assert "COPY entries, line" not in (raised.value.diag.context or "")
+    assert one(pg, "SELECT count(*) FROM entries") == 0
+
+
 def test_two_phases_need_the_right_to_recover(bank, pg):
     """Beyond that, the four privileges on rows are enough."""
     everywhere = "UPDATE accounts SET balance = 101 WHERE id < 2"

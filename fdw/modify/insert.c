@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "commands/copy.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -230,6 +231,20 @@ insert_with_twin(Modify *modify, int shard, TupleTableSlot *slot)
 	return inserted;
 }
 
+/* An error here is not about the line that COPY is at, so COPY is not to name it. */
+static void
+send_earlier_rows(Modify *modify)
+{
+	ErrorContextCallback *context = error_context_stack;
+
+	if (context != NULL && context->callback == CopyFromErrorCallback)
+		error_context_stack = context->previous;
+	if (modify->waiting_bytes >= MOST_WAITING_BYTES)
+		ms_admit_waiting_rows(modify);
+	ms_outbox_send_if_full(modify->outbox);
+	error_context_stack = context;
+}
+
 bool
 ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 {
@@ -258,8 +273,6 @@ ms_insert_row(Modify *modify, TupleTableSlot *slot, TupleTableSlot *plan_slot)
 	else
 		make_wait(modify, shard, slot);
 
-	if (modify->waiting_bytes >= MOST_WAITING_BYTES)
-		ms_admit_waiting_rows(modify);
-	ms_outbox_send_if_full(modify->outbox);
+	send_earlier_rows(modify);
 	return true;
 }
