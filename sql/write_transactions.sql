@@ -77,6 +77,34 @@ FETCH begun;
 FETCH unread;
 ROLLBACK;
 
+-- It is the same under another name for the physical table.
+CREATE FOREIGN TABLE alias (id bigint) SERVER bank;
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)
+VALUES ('alias', 1, 'account_0');
+BEGIN;
+INSERT INTO accounts VALUES (23, 1, NULL, 0);
+DECLARE unread CURSOR FOR TABLE alias;
+DELETE FROM accounts WHERE id = 23;
+FETCH unread;
+ROLLBACK;
+
+-- Another user mapping would miss the writes, so it may read only other tables.
+CREATE ROLE regress_viewer SUPERUSER;
+CREATE USER MAPPING FOR regress_viewer SERVER bank
+OPTIONS (user 'app', password 'app-secret');
+CREATE VIEW viewed AS TABLE accounts;
+ALTER VIEW viewed OWNER TO regress_viewer;
+BEGIN;
+INSERT INTO accounts SELECT 23, 1, NULL, count(*) FROM viewed RETURNING balance;
+SELECT condition, test.outcome('SELECT FROM viewed WHERE ' || condition)
+FROM unnest(ARRAY['id = 23', 'id = 8', 'region = 11']) condition;
+SELECT test.outcome('DELETE FROM viewed');
+ALTER VIEW viewed SET (security_invoker);
+SELECT id FROM viewed WHERE id = 23;
+ROLLBACK;
+DROP OWNED BY regress_viewer;
+DROP ROLE regress_viewer;
+
 -- A volatile function sees the statement's earlier rows, and a stable one none.
 CREATE FUNCTION top() RETURNS bigint LANGUAGE plpgsql
 AS 'BEGIN RETURN (SELECT max(id) FROM accounts); END';

@@ -20,7 +20,6 @@ typedef struct Opening
 {
 	const Layout *layout;
 	uint64 epoch;
-	uint64 written_at; /* by ms_newest_group */
 } Opening;
 
 typedef struct Layouts
@@ -160,27 +159,11 @@ ms_last_layout(const LogicalTable *table, int shard)
 }
 
 void
-ms_note_written(LogicalTable *table, int shard)
-{
-	layouts_of(table)->shards[shard].written_at = ms_newest_group;
-}
-
-void
 ms_check_unwritten(RemoteSession *session, const LogicalTable *table,
 				   const Bitmapset *shards, int flags)
 {
-	foreach_member(shard, table->layouts != NULL ? shards : NULL)
-	{
-		if (ms_session_sees_too_much(session, table->routing->shards[shard].db,
-									 table->layouts->shards[shard].written_at, flags))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot read shard %s as it was when the statement began",
-					   ms_shard_name(table, shard)),
-				errdetail("The transaction has written to it since, and MySQL "
-						  "cannot hide that."),
-				errhint("Use separate statements, or read the rows before writing."));
-	}
+	foreach_member(shard, shards)
+		ms_session_check_writes(session, &table->routing->shards[shard], flags);
 }
 
 char *

@@ -69,13 +69,9 @@ extern const Layout *ms_layout(const LogicalTable *table, int shard);
 /* What it had when it was last opened. */
 extern const Layout *ms_last_layout(const LogicalTable *table, int shard);
 
-/*
- * A statement must not see what is written after it begins, but a MySQL transaction
- * always sees its own writes.  Raises if a batch with these flags would.
- */
+/* ms_session_check_writes() for each of the shards. */
 extern void ms_check_unwritten(RemoteSession *session, const LogicalTable *table,
 							   const Bitmapset *shards, int flags);
-extern void ms_note_written(LogicalTable *table, int shard);
 
 /* Raises if deleting from a shard would change other tables, by their foreign keys. */
 extern void ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,

@@ -183,7 +183,8 @@ post(Outbox *outbox, RemoteBatch *batch, List *letters)
 {
 	foreach_ptr(Letter, letter, letters)
 	{
-		ms_note_written(outbox->table, letter->shard);
+		ms_session_note_write(outbox->session,
+							  &outbox->table->routing->shards[letter->shard]);
 		appendStringInfoString(&letter->sql, letter->tail);
 		letter->result =
 			ms_ask_shard(batch, outbox->table, letter->shard, letter->sql.data);

@@ -252,14 +252,8 @@ goes_to_takeover(const RemoteSession *session, int flags, Host *host, const Pin 
 }
 
 bool
-ms_session_sees_too_much(RemoteSession *session, const ShardDb *db, uint64 written_at,
-						 int flags)
+ms_session_joins_takeover(const RemoteSession *session, Host *host, int flags)
 {
-	Host *host;
-
-	if (written_at < session->group->number)
-		return false;
-	host = ms_host_get(session->login, db->host, db->port);
 	return goes_to_takeover(session, flags, host,
 							find_pin(session->group->view, host, 0));
 }

@@ -73,9 +73,6 @@ extern const OptionSpec ms_remote_options[];
 /* Changes whenever the locks that BATCH_WRITE has taken may have been released. */
 extern uint64 ms_lock_epoch;
 
-/* Counts the statements that have opened a session: a time to stamp writes with. */
-extern uint64 ms_newest_group;
-
 extern void ms_remote_init(void);
 
 /*
@@ -96,9 +93,13 @@ extern RemoteFlavor ms_session_flavor(RemoteSession *session, const ShardDb *db)
 /* The longest statement that it accepts, in bytes; connects if it must. */
 extern int ms_session_max_statement(RemoteSession *session, const ShardDb *db);
 
-/* Would a batch with these flags see a write made since its statement began? */
-extern bool ms_session_sees_too_much(RemoteSession *session, const ShardDb *db,
-									 uint64 written_at, int flags);
+/*
+ * A statement must see what its transaction wrote before it began, and nothing since.
+ * The check raises if a batch with these flags would not, for the writes noted.
+ */
+extern void ms_session_note_write(RemoteSession *session, const Shard *shard);
+extern void ms_session_check_writes(RemoteSession *session, const Shard *shard,
+									int flags);
 
 /* Might it read in a snapshot that MySQL took before this time? */
 extern bool ms_session_predates(const RemoteSession *session, TimestampTz time);

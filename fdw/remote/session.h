@@ -62,6 +62,9 @@ struct RemoteBatch
 
 extern dlist_head ms_batches;
 
+/* The number of the newest SessionGroup: a time to stamp writes with. */
+extern uint64 ms_newest_group;
+
 /* session.c */
 extern void ms_session_stop_sending(RemoteSession *session);
 extern void ms_session_count_shards(RemoteBatch *batch);

@@ -26,6 +26,10 @@ typedef struct Takeover
 /* Takes over a connection to a database's primary, once.   Contacts nothing. */
 extern Takeover *ms_session_take_over(RemoteSession *session, const ShardDb *db);
 
+/* Would the session's batch with these flags go to the host's takeover? */
+extern bool ms_session_joins_takeover(const RemoteSession *session, Host *host,
+									  int flags);
+
 /* Has a command ride in front of the next batch; if it fails, the takeover is lost. */
 extern void ms_takeover_prepend(Takeover *takeover, const char *command);
 

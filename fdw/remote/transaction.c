@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -42,7 +43,16 @@ typedef struct Branch
 	char *xid;
 	int level;		  /* the subtransaction that all its work belongs to */
 	List *savepoints; /* the nesting level that each one stands for */
+	HTAB *written;	  /* the Writes that it has been sent; may be NULL */
 } Branch;
+
+/* When a physical table was written, by ms_newest_group. */
+typedef struct Writes
+{
+	uint64 name_hash;
+	uint64 first;
+	uint64 last;
+} Writes;
 
 /* All of these live in TopTransactionContext. */
 static List *branches;
@@ -129,6 +139,74 @@ ms_branches_write(void)
 	return false;
 }
 
+static Writes *
+find_writes(const Branch *branch, const Shard *shard, HASHACTION action, bool *found)
+{
+	uint64 hash = hash_bytes_extended((const unsigned char *) shard->db->dbname,
+									  (int) strlen(shard->db->dbname), 0);
+
+	hash = hash_bytes_extended((const unsigned char *) shard->table_name,
+							   (int) strlen(shard->table_name), hash);
+	return hash_search(branch->written, &hash, action, found);
+}
+
+void
+ms_session_note_write(RemoteSession *session, const Shard *shard)
+{
+	Branch *branch;
+	Writes *writes;
+	bool found;
+
+	ms_branch_join(session, shard->db, true);
+	branch = ms_session_take_over(session, shard->db)->owner;
+	if (branch->written == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(uint64),
+						   .entrysize = sizeof(Writes),
+						   .hcxt = TopTransactionContext};
+
+		branch->written = hash_create("mysql_shard_fdw writes", 4, &control,
+									  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	writes = find_writes(branch, shard, HASH_ENTER, &found);
+	if (!found)
+		writes->first = ms_newest_group;
+	writes->last = ms_newest_group;
+}
+
+void
+ms_session_check_writes(RemoteSession *session, const Shard *shard, int flags)
+{
+	foreach_ptr(Branch, branch, branches)
+	{
+		Host *host = branch->takeover->connection->host;
+		const Writes *writes;
+
+		if (branch->written == NULL ||
+			!ms_host_is_at(host, shard->db->host, shard->db->port) ||
+			(writes = find_writes(branch, shard, HASH_FIND, NULL)) == NULL)
+			continue;
+		if (host->login != session->login && writes->first < session->group->number)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot read shard %s after writing to it through another "
+						   "user mapping",
+						   ms_shard_label(shard->db, shard->table_name)),
+					errdetail("Each user mapping has its own MySQL transaction, which "
+							  "would not see those writes."),
+					errhint("Commit first, or let both roles use one mapping.  A view "
+							"uses its owner's, unless it has security_invoker."));
+		if (host->login == session->login && writes->last >= session->group->number &&
+			ms_session_joins_takeover(session, host, flags))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot read shard %s as it was when the statement began",
+					   ms_shard_label(shard->db, shard->table_name)),
+				errdetail("The transaction has written to it since, and MySQL "
+						  "cannot hide that."),
+				errhint("Use separate statements, or read the rows before writing."));
+	}
+}
+
 static bool
 is_reachable(const Branch *branch)
 {
@@ -150,6 +228,7 @@ release_branch(Branch *branch)
 		ms_request_release(request);
 	}
 	ms_takeover_hand_back(branch->takeover);
+	hash_destroy(branch->written);
 }
 
 static void
