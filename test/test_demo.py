@@ -64,7 +64,8 @@ def test_psql_opens_on_a_terminal_and_survives_ctrl_c(scratch):
 
 @pytest.mark.parametrize("moment", ["template_mariadb/ibdata1", "postgres/pid"])
 def test_ctrl_c_while_starting(scratch, moment):
-    demo = subprocess.Popen([DEMO], stdin=subprocess.DEVNULL, start_new_session=True)
+    command = ["env", "--default-signal=INT", DEMO]  # a background job ignores it
+    demo = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     while demo.poll() is None and not list(scratch.glob(f"*/{moment}")):
         time.sleep(0.005)
     os.killpg(demo.pid, signal.SIGINT)
