@@ -424,6 +424,11 @@ read_interval(Field *field)
 	bool negative = field->text[0] == '-';
 	Interval *value = palloc0(sizeof(Interval));
 
+	if (field->form->ticks)
+	{
+		value->time = strtoi64(field->text, NULL, 10);
+		return DirectFunctionCall1(interval_justify_hours, IntervalPGetDatum(value));
+	}
 	if (field->reader->typmod >= 0 ||
 		!parse_clock(field->text + negative, field->length - negative, &value->time))
 		return read_any(field);

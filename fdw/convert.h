@@ -12,7 +12,8 @@
 
 /*
  * Times that MySQL computes travel as ticks, microseconds since Julian day 0,
- * which unlike DATETIME cover every year that PostgreSQL does.
+ * which unlike DATETIME cover every year that PostgreSQL does.  So do the
+ * differences between them.
  */
 #define TICKS_AT_POSTGRES_EPOCH ((int64) POSTGRES_EPOCH_JDATE * USECS_PER_DAY)
 

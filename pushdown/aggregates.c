@@ -11,12 +11,14 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_func.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
@@ -164,7 +166,17 @@ total_count(Split *split)
 	return total(split, F_SUM_INT8, on_shards(split, partial));
 }
 
-/* Might the numeric come from branches of different scales? */
+static bool
+is_operator(Node *node, const char *name)
+{
+	List *args;
+	const char *called =
+		IsA(node, OpExpr) ? ms_builtin_call((Expr *) node, &args) : NULL;
+
+	return called != NULL && strcmp(called, name) == 0;
+}
+
+/* Might the numeric come from a division, or from branches of different scales? */
 static bool
 scale_may_vary(Node *node, void *unused)
 {
@@ -173,6 +185,8 @@ scale_may_vary(Node *node, void *unused)
 
 	if (node == NULL)
 		return false;
+	if (is_operator(node, "/") && exprType(node) == NUMERICOID)
+		return true;
 	if (IsA(node, CaseExpr))
 	{
 		foreach_node(CaseWhen, when, ((CaseExpr *) node)->args)
@@ -252,6 +266,31 @@ finish_average(Split *split)
 				list_make2(sum, cast(total_count(split), type)));
 }
 
+static Expr *
+total_field(Split *split, const char *unit)
+{
+	Const *name = makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
+							CStringGetTextDatum(unit), false, false);
+
+	return total_sum(split,
+					 call(F_EXTRACT_TEXT_INTERVAL, list_make2(name, split->argument)));
+}
+
+/* Only what the shards can take apart is sure to have no months, and to be finite. */
+static Expr *
+finish_duration(Split *split)
+{
+	Expr *sum =
+		call(own_function("finish_duration"),
+			 list_make2(total_field(split, "day"), total_field(split, "epoch")));
+
+	if (split->share == SHARE_COUNT)
+		split->refusal = "MySQL cannot add these intervals";
+	if (strcmp(split->name, "sum") == 0)
+		return sum;
+	return call(F_INTERVAL_DIV, list_make2(sum, cast(total_count(split), FLOAT8OID)));
+}
+
 /* The minimum of minimums, and the like. */
 static Expr *
 finish_by_repeating(Split *split)
@@ -324,6 +363,8 @@ static const Recipe recipes[] = {
 	{"count", finish_count},
 	{"sum", finish_sum, "inrf"},
 	{"avg", finish_average, "inrf"},
+	{"sum", finish_duration, "v"},
+	{"avg", finish_duration, "v"},
 	{"min", finish_by_repeating, NULL, true},
 	{"max", finish_by_repeating, NULL, true},
 	{"bool_and", finish_by_repeating, NULL, true},

@@ -202,16 +202,12 @@ allowed(Comparison comparison, int64 first, int64 last)
 
 /* extract(year FROM moment) compared with a whole number. */
 static Expr *
-range_of_year(Range *range, Comparison comparison, Expr *expr, const Const *constant)
+range_of_year(Range *range, Comparison comparison, List *args, const Const *constant)
 {
-	List *args;
-	const char *name = ms_builtin_call(expr, &args);
 	const char *digits;
 	double year;
 
-	if (name == NULL ||
-		(strcmp(name, "extract") != 0 && strcmp(name, "date_part") != 0) ||
-		known_value(args, 0) == NULL || ms_time_unit(linitial(args)) != DTK_YEAR ||
+	if (known_value(args, 0) == NULL || ms_time_unit(linitial(args)) != DTK_YEAR ||
 		!IS_MOMENT_CLASS(class_of(lsecond(args))))
 		return NULL;
 	digits = ms_write_constant(constant)->sql;
@@ -238,6 +234,54 @@ range_of_moment(Range *range, Comparison comparison, Expr *expr, const Const *co
 	if (class_of(expr) != CLASS_INSTANT && class_of(constant) == CLASS_INSTANT)
 		change_zone(range, session_timezone, 1);
 	return expr;
+}
+
+/* now() - moment, or the reverse, compared with an interval or a number of days. */
+static Expr *
+range_of_difference(Range *range, Comparison comparison, List *ends,
+					const Const *length)
+{
+	int side = known_value(ends, 0) != NULL ? 1 : 0;
+	const Const *fixed = known_value(ends, 1 - side);
+	Interval span = {0};
+	double days;
+	int64 ticks;
+
+	if (fixed == NULL || !IS_MOMENT_CLASS(class_of(linitial(ends))) ||
+		class_of(linitial(ends)) != class_of(lsecond(ends)))
+		return NULL;
+	if (length->consttype == INTERVALOID)
+		span = *DatumGetIntervalP(length->constvalue);
+	else if (length->consttype == INT4OID)
+		span.day = DatumGetInt32(length->constvalue);
+	else
+		return NULL;
+
+	days = (double) span.month * DAYS_PER_MONTH + span.day;
+	ticks = ms_constant_ticks(fixed);
+	if (!is_ordinary(ticks) || fabs(days) + fabs((double) span.time / USECS_PER_DAY) >
+								   LAST_YEAR * DAYS_PER_YEAR)
+		return NULL;
+	ticks += (side == 1 ? -1 : 1) * ((int64) days * USECS_PER_DAY + span.time);
+	if (!is_ordinary(ticks))
+		return NULL;
+	*range = allowed(side == 1 ? ms_commute(comparison) : comparison, ticks, ticks);
+	return list_nth(ends, side);
+}
+
+static Expr *
+range_of_call(Range *range, Comparison comparison, Expr *expr, const Const *constant)
+{
+	List *args = NIL;
+	const char *name = ms_builtin_call(expr, &args);
+
+	if (name == NULL || list_length(args) != 2)
+		return NULL;
+	if (strcmp(name, "-") == 0)
+		return range_of_difference(range, comparison, args, constant);
+	if (strcmp(name, "extract") == 0 || strcmp(name, "date_part") == 0)
+		return range_of_year(range, comparison, args, constant);
+	return NULL;
 }
 
 static Expr *
@@ -286,7 +330,7 @@ as_range(OpExpr *op)
 
 	expr = IS_MOMENT_CLASS(class_of(expr)) ?
 			   range_of_moment(&range, comparison, expr, constant) :
-			   range_of_year(&range, comparison, expr, constant);
+			   range_of_call(&range, comparison, expr, constant);
 	while (expr != NULL && !IsA(expr, Var))
 	{
 		if ((range.low != NO_LOW && !is_ordinary(range.low)) ||

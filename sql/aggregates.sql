@@ -36,7 +36,7 @@ SELECT test.check($$ SELECT width_bucket(price, 10, 70, 3), count(*) FROM orders
 -- So is a filter, or an argument, which is then weighed by the count of its rows.
 SELECT test.check($$ SELECT gift, sum(price) FROM orders WHERE status ILIKE '%AI%' GROUP BY 1 $$);
 SELECT test.check($$ SELECT sum(price) FILTER (WHERE upper(status) = 'NEW'), max(id) FROM orders $$);
-SELECT test.check($$ SELECT avg(quantity / 3.0), count(1.0 / quantity), stddev(sqrt(quantity::numeric)) FROM orders $$);
+SELECT test.check($$ SELECT avg(30.0 / quantity), count(1.0 / quantity), stddev(sqrt(quantity::numeric)) FROM orders $$);
 SELECT test.check($$ SELECT sum(100 / quantity) FROM orders WHERE status ~ 'new' $$);
 
 -- A group that spans shards may win overall though it wins on none.

@@ -37,7 +37,7 @@ SELECT count((id * 10000000)::int) FROM orders;
 
 -- Kept local, with the reason.
 SELECT test.check($$ SELECT id FROM orders WHERE lower(status) = 'paid' AND item = 1 $$);
-SELECT test.check($$ SELECT id FROM orders WHERE price / 3 > 33 $$);
+SELECT test.check($$ SELECT id FROM orders WHERE price / (id + 1) > 3 $$);
 
 -- Parameters prune and are sent when the scan runs.
 SELECT test.check($$ SELECT id FROM orders WHERE item = (SELECT 4) AND period >= (SELECT 190) $$);

@@ -38,9 +38,15 @@ SELECT test.check($$ SELECT id FROM people WHERE doc ->> 'color' IN ('red', '订
 SELECT test.check($$ SELECT id FROM people WHERE doc #>> '{size}' = '100' $$);
 SELECT test.check($$ SELECT id FROM people WHERE doc ->> 'size' = '{"h": 1}' $$);
 
+-- Regular expressions of text, dots, repeats and alternatives; others pass every row.
+SELECT test.check($$ SELECT id FROM people WHERE name ~ '^An+a$' $$);
+SELECT test.check($$ SELECT id FROM people WHERE exact ~* '^(?:m.rk|sam|\d0%_off)$' $$);
+SELECT test.check($$ SELECT id FROM people WHERE exact SIMILAR TO '%订单%' $$);
+SELECT test.check($$ SELECT id FROM people WHERE exact ~ 'x{0}[MS]a' $$);
+
 -- Each arm of an OR needs a part that the shards can test, and that cannot fail.
-SELECT test.check($$ SELECT id FROM people WHERE (id < 3 AND name ~ 'n') OR id = 7 $$);
-SELECT test.check($$ SELECT id FROM people WHERE name ~ 'n' OR id = 7 $$);
+SELECT test.check($$ SELECT id FROM people WHERE (id < 3 AND md5(name) < 'c') OR id = 7 $$);
+SELECT test.check($$ SELECT id FROM people WHERE md5(name) < 'c' OR id = 7 $$);
 SELECT test.check($$ SELECT id FROM people WHERE (name !~ 'Anna' AND 6 / (id - 1) = 3) OR id = 7 $$);
 SELECT test.check($$ SELECT id FROM people WHERE name NOT ILIKE 'an%' $$);
 

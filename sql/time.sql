@@ -19,6 +19,20 @@ SELECT test.check($$ SELECT date_trunc('day', timestamp 'epoch' + period * 1000 
 SELECT test.check($$ SELECT id FROM orders WHERE to_char(created, 'YYYY-MM') = '2024-03' $$);
 SELECT test.check($$ SELECT date_bin('30 days', created, '2024-06-01'), extract(decade FROM created), count(*) FROM orders GROUP BY 1, 2 $$);
 
+-- The time of day, and the time between two moments.
+SELECT test.check($$ SELECT count(*) FROM orders WHERE created::time BETWEEN '09:00' AND '17:00' $$);
+SELECT test.check($$ SELECT id FROM orders WHERE timestamp '2025-01-01' - created < interval '16 days' $$);
+SELECT test.check($$ SELECT id FROM orders WHERE created::date - date '2024-01-01' = 30 $$);
+SELECT test.check($$ SELECT avg(created - '2024-06-01'), min(created - '2024-06-01') FROM orders $$);
+SELECT test.check($$ SELECT extract(day FROM created - '2024-06-01') > 9, count(*) FROM orders GROUP BY 1 $$);
+SELECT query, (SELECT string_agg(line, '; ') FROM test.check(query) line WHERE line !~ 'Shards|SQL')
+FROM unnest(ARRAY[
+    $$SELECT sum(now() - created), max(current_date - created::date) FROM orders$$,
+    $$SELECT avg(extract(epoch FROM localtimestamp - created) / 3600) FROM orders$$,
+    $$SELECT max(date_part('epoch', now() - created)), max(created::timestamptz::time) FROM orders$$,
+    $$SELECT count(*) FROM orders WHERE coalesce(nullif(created, '2024-01-01'), localtimestamp) > '2024-12-01'$$,
+    $$SELECT sum((created - '2024-06-01') * 2) FROM orders$$]) query;
+
 -- Instants every 20 minutes around changes of offset, in monthly tables.
 CALL test.on_shard('shop', 0, $$
     CREATE TABLE tick_3 (at timestamp NULL, KEY (at));

@@ -144,8 +144,8 @@ all_constants(List *args)
 static bool
 recognise(Expr *expr, Bucket *bucket)
 {
-	static const char *const rounders[] = {"floor", "ceil", "ceiling", "trunc",
-										   "round", "int2", "int4",	   "int8"};
+	static const char *const rounders[] = {"floor", "ceil", "ceiling", "trunc", "round",
+										   "int2",	"int4", "int8",	   NULL};
 	List *args;
 	const char *name = ms_builtin_call(expr, &args);
 
@@ -167,15 +167,12 @@ recognise(Expr *expr, Bucket *bucket)
 	else if (strcmp(name, "width_bucket") == 0 && list_length(args) == 4)
 		bucket->write = write_width_bucket;
 
-	for (int i = 0; i < lengthof(rounders); i++)
+	/* round(x) is round(x, 0) by now. */
+	if (ms_is_one_of(name, rounders) && all_constants(bucket->constants) &&
+		(bucket->constants == NIL || lsecond_node(Const, args)->constvalue == 0))
 	{
-		const char *inner;
+		const char *inner = ms_builtin_call(bucket->argument, &args);
 
-		/* round(x) is round(x, 0) by now. */
-		if (strcmp(name, rounders[i]) != 0 || !all_constants(bucket->constants) ||
-			(bucket->constants != NIL && lsecond_node(Const, args)->constvalue != 0))
-			continue;
-		inner = ms_builtin_call(bucket->argument, &args);
 		if (inner != NULL && strcmp(inner, "/") == 0)
 			*bucket = (Bucket){linitial(args), write_quotient_bucket, name,
 							   list_make1(lsecond(args))};

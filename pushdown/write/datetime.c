@@ -17,6 +17,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
@@ -63,6 +64,8 @@ ms_in_ticks(Writer *writer, Fragment *moment)
 
 	if (moment->ticks)
 		return moment;
+	if (moment->class == CLASS_INTERVAL)
+		return ms_refuse(writer, "a TIME is mixed with a difference of timestamps");
 	return ticks_fragment(
 		moment, moment->class,
 		psprintf("(TIMESTAMPDIFF(MICROSECOND, DATE'2000-01-01', %s) + " INT64_FORMAT
@@ -352,6 +355,23 @@ write_date_cast(Writer *writer, const Call *call)
 	return result;
 }
 
+static Fragment *
+write_time_cast(Writer *writer, const Call *call)
+{
+	const Fragment *local = ms_wall_clock(writer, call->arg[0], session_timezone);
+	const char *sql =
+		local->ticks ?
+			psprintf("TIMESTAMP'2000-01-01 00:00:00' + INTERVAL %s %% " INT64_FORMAT
+					 " MICROSECOND",
+					 local->sql, USECS_PER_DAY) :
+			local->sql;
+	Fragment *result =
+		ms_derive(local, CLASS_TIME, psprintf("CAST(%s AS TIME(6))", sql));
+
+	result->scale = MAX_TIME_PRECISION;
+	return result;
+}
+
 /* A cast between timestamp and timestamptz, or AT TIME ZONE. */
 static Fragment *
 write_zone_change(Writer *writer, const Call *call)
@@ -458,19 +478,6 @@ write_date_bin(Writer *writer, const Call *call)
 	return result;
 }
 
-static Fragment *
-write_days_between(Writer *writer, const Call *call)
-{
-	Fragment *result = ms_fragment(
-		CLASS_INTEGER,
-		psprintf("((%s - %s) DIV " INT64_FORMAT ")",
-				 ms_sql(writer, ms_in_ticks(writer, call->arg[0])),
-				 ms_sql(writer, ms_in_ticks(writer, call->arg[1])), USECS_PER_DAY));
-
-	result->size = 1e7;
-	return result;
-}
-
 /*
  * The moment that lies an integer's worth of seconds after a start.  Beyond
  * about 4,000 years either way MySQL raises an error, as PostgreSQL would a
@@ -546,6 +553,8 @@ const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},
 										{"date_part", "tz", write_extract},
 										{"date", "s", write_date_cast},
 										{"date", "z", write_date_cast},
+										{"time", "s", write_time_cast},
+										{"time", "z", write_time_cast},
 										{"timestamp", "d", ms_write_relabel},
 										{"timestamp", "z", write_zone_change},
 										{"timestamptz", "d", write_zone_change},
@@ -564,5 +573,5 @@ const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},
 										{"-", "zv", write_shift},
 										{"-", "dv", write_shift},
 										{"-", "di", write_shift},
-										{"-", "dd", write_days_between},
+
 										{NULL}};

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/timestamp.h"
 
 #include "fdw/jobs/selection.h"
 #include "pushdown/write/writer.h"
@@ -114,8 +115,7 @@ ms_refuse(Writer *writer, const char *format, ...)
 const char *
 ms_sql(Writer *writer, const Fragment *fragment)
 {
-	/* Whatever these turn out to be, MySQL can spell them. */
-	if (fragment->deferred && strchr("bitcyu", fragment->class) == NULL)
+	if (fragment->deferred && !fragment->spellable)
 		return ms_refuse(writer, "a parameter might have a value that MySQL lacks")
 			->sql;
 	if (fragment->sql == NULL)
@@ -199,11 +199,20 @@ ms_builtin_call(Expr *expr, List **args)
 	return NULL;
 }
 
+/* The names end in NULL. */
+bool
+ms_is_one_of(const char *name, const char *const *names)
+{
+	while (*names != NULL && strcmp(*names, name) != 0)
+		names++;
+	return *names != NULL;
+}
+
 static const Rewrite *
 find_rewrite(const char *name, List *args)
 {
 	static const Rewrite *const tables[] = {ms_number_rewrites, ms_text_rewrites,
-											ms_datetime_rewrites};
+											ms_datetime_rewrites, ms_duration_rewrites};
 	char signature[MAX_ARGUMENTS + 1] = {0};
 
 	if (name == NULL || list_length(args) > MAX_ARGUMENTS)
@@ -381,12 +390,35 @@ write_printed(Writer *writer, CoerceViaIO *expr)
 	return text;
 }
 
+/* now() or one of its kin, perhaps cast or truncated. */
+static bool
+is_present_moment(Expr *expr)
+{
+	static const char *const clocks[] = {"now", "transaction_timestamp",
+										 "statement_timestamp", NULL};
+	static const char *const casts[] = {"date",		"timestamp",  "timestamptz",
+										"timezone", "date_trunc", NULL};
+	List *args = NIL;
+	const char *name = ms_builtin_call(expr, &args);
+
+	if (!IS_MOMENT_CLASS(ms_value_class(exprType((Node *) expr))))
+		return false;
+	if (name == NULL)
+		return IsA(expr, SQLValueFunction);
+	return args == NIL ? ms_is_one_of(name, clocks) :
+						 ms_is_one_of(name, casts) && is_present_moment(llast(args));
+}
+
 static Fragment *
 write_deferred(Expr *expr)
 {
 	Fragment *fragment = ms_fragment(ms_value_class(exprType((Node *) expr)), "?");
 
 	fragment->deferred = true;
+	fragment->spellable =
+		strchr("bitcyu", fragment->class) != NULL || is_present_moment(expr);
+	if (fragment->class == CLASS_TIMESTAMP || fragment->class == CLASS_INSTANT)
+		fragment->scale = MAX_TIMESTAMP_PRECISION;
 	if (fragment->class == CLASS_INTEGER)
 		fragment->size =
 			ldexp(1, get_typlen(exprType((Node *) expr)) * BITS_PER_BYTE - 1);

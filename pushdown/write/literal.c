@@ -326,6 +326,14 @@ fit_clock(const Fragment *operand, const Const *constant, const char **literal)
 			span->time;
 	}
 
+	if (operand->ticks)
+	{
+		if (fabsl(usecs) >= PG_INT64_MAX)
+			return usecs > 0 ? FIT_ABOVE_ALL : FIT_BELOW_ALL;
+		*literal = psprintf(INT64_FORMAT, (int64) usecs);
+		return FIT_EXACT;
+	}
+
 	/* MariaDB's TIME goes a fraction of a second further than MySQL's. */
 	if (fabsl(usecs) >
 		MAX_TIME_USECS +

@@ -238,10 +238,7 @@ write_bitwise(Writer *writer, const Call *call)
 	return result;
 }
 
-/*
- * Division of numerics is absent, as its scale depends on the values; so is
- * arithmetic in real.  bucket.c lets a query group by the former all the same.
- */
+/* Arithmetic in real is absent: MySQL has none. */
 const Rewrite ms_number_rewrites[] = {
 	{"+", "ii", write_arithmetic, "+"},
 	{"-", "ii", write_arithmetic, "-"},
@@ -259,6 +256,7 @@ const Rewrite ms_number_rewrites[] = {
 	{"-", "nn", write_arithmetic, "-"},
 	{"*", "nn", write_arithmetic, "*"},
 	{"numeric_mul", "nn", write_arithmetic, "*"},
+	{"/", "nn", ms_write_quotient},
 	{"%", "nn", write_arithmetic, "%"},
 	{"mod", "nn", write_arithmetic, "%"},
 	{"-", "n", write_unary, "(0 - $1)"},

@@ -108,6 +108,9 @@ check_group_key(Writer *writer, Expr *expr)
 {
 	Fragment *value = ms_write(writer, expr);
 
+	/* A bucket or the bare column will do, see grouping.c. */
+	if (writer->laborious)
+		ms_refuse(writer, "MySQL would be slow to divide exactly");
 	if (IS_TEXT_CLASS(value->class))
 		ms_check_collation(writer, exprCollation((Node *) expr), false);
 	check_output(writer, expr);

@@ -34,7 +34,8 @@
 #define LOWERED_FROM_AFAR "ik"
 #define RAISED_FROM_AFAR "afhijlnstwy"
 
-/* subject = operand, or LIKE or ILIKE; with ANY, the operand is an array. */
+/* subject = operand, or LIKE, ~ or their caseless forms; with ANY, the operand is an
+ * array. */
 typedef struct Match
 {
 	const char *name; /* of the operator */
@@ -152,6 +153,7 @@ write_json_source(Writer *writer, Expr *expr)
 static bool
 as_match(Expr *expr, Match *match)
 {
+	static const char *const operators[] = {"=", "~~", "~~*", "~", "~*", NULL};
 	const ScalarArrayOpExpr *any = (const ScalarArrayOpExpr *) expr;
 	List *args;
 
@@ -171,8 +173,7 @@ as_match(Expr *expr, Match *match)
 	return GetDatabaseEncoding() == PG_UTF8 &&
 		   exprType((Node *) match->subject) == TEXTOID &&
 		   ms_is_scan_constant((Node *) match->operand) &&
-		   (strcmp(match->name, "=") == 0 || strcmp(match->name, "~~") == 0 ||
-			strcmp(match->name, "~~*") == 0);
+		   ms_is_one_of(match->name, operators);
 }
 
 /* The strings that the subject may match, without the NULLs. */
@@ -231,6 +232,14 @@ write_match(Writer *writer, const Match *match)
 		return "TRUE";
 
 	strings = alternatives((const Const *) match->operand);
+	if (is_pattern && match->name[1] != '~')
+	{
+		List *regexes = strings;
+
+		strings = NIL;
+		foreach_ptr(char, regex, regexes)
+			strings = list_concat(strings, ms_regex_patterns(regex));
+	}
 	if (strings == NIL || list_length(strings) > MAX_ALTERNATIVES)
 		return strings == NIL ? "FALSE" : "TRUE";
 

@@ -56,14 +56,6 @@ static const struct
 	{"utf8mb4_unicode_ci", "f09f9880"},
 };
 
-static bool
-is_one_of(const char *name, const char *const *names)
-{
-	while (*names != NULL && strcmp(*names, name) != 0)
-		names++;
-	return *names != NULL;
-}
-
 const char *
 ms_exact_collation(RemoteFlavor flavor)
 {
@@ -102,12 +94,12 @@ orders_by_bytes(Oid collation)
 		is_default ? Anum_pg_database_datlocprovider : Anum_pg_collation_collprovider,
 		&isnull));
 	if (provider == COLLPROVIDER_LIBC)
-		bytewise = is_one_of(TextDatumGetCString(SysCacheGetAttr(
-								 cache, tuple,
-								 is_default ? Anum_pg_database_datcollate :
-											  Anum_pg_collation_collcollate,
-								 &isnull)),
-							 bytewise_locales);
+		bytewise = ms_is_one_of(TextDatumGetCString(SysCacheGetAttr(
+									cache, tuple,
+									is_default ? Anum_pg_database_datcollate :
+												 Anum_pg_collation_collcollate,
+									&isnull)),
+								bytewise_locales);
 	else
 		bytewise = provider == COLLPROVIDER_BUILTIN;
 	ReleaseSysCache(tuple);
@@ -180,7 +172,7 @@ ms_text_spellings(const Writer *writer, const Fragment *operand, List *literals)
 	const ColumnType *source = operand->source;
 	List *spellings = NIL;
 
-	if (ms_collates_exactly(source) || !is_one_of(source->charset, plain_charsets))
+	if (ms_collates_exactly(source) || !ms_is_one_of(source->charset, plain_charsets))
 		return NIL;
 	foreach_ptr(char, literal, literals)
 	{
@@ -203,7 +195,7 @@ ms_text_columns_match(const Fragment *left, const Fragment *right)
 		   right->source->remote.kind == REMOTE_TEXT &&
 		   !ms_collates_exactly(left->source) && !left->source->collation_unsure &&
 		   strcmp(left->source->collation, right->source->collation) == 0 &&
-		   is_one_of(left->source->charset, plain_charsets);
+		   ms_is_one_of(left->source->charset, plain_charsets);
 }
 
 static bool
@@ -313,7 +305,7 @@ prefix_test(const Fragment *operand, const char *prefix, const char *prefix_patt
 	}
 
 	if (pg_str_endswith(source->collation, "_bin") &&
-		is_one_of(source->charset, plain_charsets))
+		ms_is_one_of(source->charset, plain_charsets))
 		return enclose_prefix(operand, prefix, INNER_CHARACTERS "09azAZ-_./:@");
 	return NULL;
 }

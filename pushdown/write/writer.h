@@ -53,7 +53,8 @@ typedef struct Fragment
 	bool not_null;
 
 	const Const *constant;
-	bool deferred; /* a constant whose value only the executor knows */
+	bool deferred;	/* a constant whose value only the executor knows, */
+	bool spellable; /* but which MySQL can spell whatever it is */
 
 	/* Set where the value is just a column's, so that an index might serve. */
 	const char *column;
@@ -62,11 +63,11 @@ typedef struct Fragment
 
 	/* Numbers: a bound on the absolute value.  Strings: on the bytes. */
 	double size;
-	int scale; /* digits after the point; at most this many if scale_sql is set */
+	int scale; /* digits after the point; with scale_sql, only zeros follow them */
 	const char *scale_sql; /* the scale, where it varies from row to row */
 
 	/* Dates and times. */
-	bool ticks;	 /* see TICKS_AT_POSTGRES_EPOCH; otherwise a DATE or DATETIME */
+	bool ticks;	 /* see TICKS_AT_POSTGRES_EPOCH; otherwise MySQL's own type */
 	bool recent; /* within the years that a TIMESTAMP can hold, or nearly */
 
 	const struct Fragment *wall_clock; /* what this instant was resolved from, */
@@ -88,6 +89,7 @@ typedef struct Writer
 	int ntables;
 	WriterTable *tables;
 	const char *refusal;
+	bool laborious; /* what was written takes MySQL long for each row */
 	bool may_raise; /* what was written is an error for some values */
 
 	bool strict; /* in an UPDATE or DELETE, what MySQL warns of is an error */
@@ -135,6 +137,7 @@ extern Fragment *ms_write_operand(Writer *writer, Expr *expr);
 extern const char *ms_write_filter(Writer *writer, List *conditions);
 extern size_t ms_written_length(const char *sql);
 extern const char *ms_builtin_call(Expr *expr, List **args);
+extern bool ms_is_one_of(const char *name, const char *const *names);
 extern Fragment *ms_refuse(Writer *writer, const char *format, ...)
 	pg_attribute_printf(2, 3);
 extern Fragment *ms_fragment(ValueClass class, const char *sql);
@@ -210,6 +213,9 @@ extern const Rewrite ms_number_rewrites[];
 extern Fragment *ms_checked_decimal(Writer *writer, Fragment *fragment);
 extern const char *ms_scale_sql(const Fragment *fragment);
 
+/* quotient.c */
+extern Fragment *ms_write_quotient(Writer *writer, const Call *call);
+
 /* text.c */
 extern const Rewrite ms_text_rewrites[];
 extern const char *ms_exact_collation(RemoteFlavor flavor);
@@ -227,6 +233,9 @@ extern const char *ms_like_narrowing(Writer *writer, const Fragment *operand,
 /* sieve.c */
 extern const char *ms_write_sieve(Writer *writer, Expr *expr);
 
+/* regex.c */
+extern List *ms_regex_patterns(const char *regex);
+
 /* datetime.c */
 extern const Rewrite ms_datetime_rewrites[];
 extern int ms_time_unit(const Const *name);
@@ -236,6 +245,9 @@ extern Fragment *ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zo
 extern Fragment *ms_instant(Writer *writer, Fragment *moment, const pg_tz *zone);
 extern const char *ms_whole_field(const Fragment *local, int unit);
 extern Fragment *ms_truncate_moment(Writer *writer, Fragment *moment, int unit);
+
+/* duration.c */
+extern const Rewrite ms_duration_rewrites[];
 
 /* format.c */
 extern int ms_common_unit(int a, int b);

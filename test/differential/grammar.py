@@ -23,6 +23,13 @@ WORDS = {
     "stride": ["1 hour", "15 minutes", "7 days"],
     "seconds": ["3600", "300", "86400", "7"],
     "divisor": ["2", "3", "10", "(-3)", "100"],
+    "ratio": "100.0 1000 0.01 1.2 3600 9999 10000 1024.000 (-0.7) 0.00003".split(),
+    "span": ["7 days", "1 month", "0", "-36 hours", "1 microsecond", "3 years"],
+    "field": ["epoch", "day", "hour", "minute", "second"],
+    "regex": [
+        *["^a", "a$", "^a.?$", "^(a|b)$", "(?:ab|é)", "a+b*", "A|^1", "\\d", "^$"],
+        *["a\\.c", "a%", "[ab]c", "(a)(b)", "a|", "^ß", "k", "a\\\\b", "(?i)A", "中"],
+    ],
     "n": ["1", "2", "0", "3", "(-1)"],
     "op": ["=", "<", ">=", "<>", ">", "<=", "="],
     "not": ["", "NOT "],
@@ -110,6 +117,9 @@ TEMPLATES = {
         *["!{numeric}::numeric(6,1)", "(floor({numeric} / {divisor}) * 10)"],
         *["(floor(({numeric} - 0.5) / 2.5) * 2.5 + 0.5)", "({int} * 1.5)"],
         *["extract({part} FROM {timestamp})", "extract({part} FROM {timestamptz})"],
+        *["~({numeric} / {ratio})", "~({int}::numeric / {ratio})"],
+        *["round({$numeric} / {ratio}, 2)", "extract({field} FROM {interval})"],
+        "!~(extract(epoch FROM {timestamp} - {timestamp}) / {ratio})",
         *["extract({daypart} FROM {date})", "extract(hour FROM {time})"],
         "(floor(extract(epoch FROM {timestamp}) / {seconds}) * {seconds})",
         "(floor(extract(epoch FROM {timestamptz}) / {seconds}) * {seconds})",
@@ -118,6 +128,7 @@ TEMPLATES = {
         *["!~({float} + {float})", "!~({float} * {=float})", "!~({float} / {float})"],
         *["~(- {float})", "abs({float})", "~floor({float})", "~round({float})"],
         *["{float}::float8", "{int}::float8", "!{numeric}::float8", "{dyadic}"],
+        "date_part('{field}', {interval})",
         *["!sqrt({float})", "~(floor({int} / {divisor}) * {divisor})"],
         *["date_part('{part}', {timestamp})", "date_part('{part}', {timestamptz})"],
     ],
@@ -154,8 +165,10 @@ TEMPLATES = {
         "(date_trunc('week', {timestamptz} + interval '1 day') + interval '-1 day')",
         "to_timestamp(floor(extract(epoch FROM {timestamptz}) / 3600) * 3600)",
     ],
-    "time": ["{timestamp}::time", "({time} + interval '{step}')"],
-    "interval": ["!~({timestamp} - {timestamp})"],
+    "time": [
+        *["{timestamp}::time", "{timestamptz}::time", "({time} + interval '{step}')"],
+    ],
+    "interval": ["!~({timestamp} - {timestamp})", "!~({timestamptz} - {timestamptz})"],
     "bool": [
         *["({$text} {not}LIKE '{pattern}')"] * 3,
         *["({text} {not}LIKE '{pattern}')", "({text} {not}ILIKE '{pattern}')"],
@@ -163,7 +176,12 @@ TEMPLATES = {
         *["({$text} ILIKE ANY (ARRAY['{pattern}', '{pattern}']))"],
         *["({jsonb} ->> 'a' IN ({=text}, 'x', '1'))", "(strpos({text}, {=text}) > 1)"],
         *["({text} LIKE 'a!%%' ESCAPE '!')", "starts_with({text}, {=text})"],
-        *["({text} ~ '^a.?$')", "({bool} IS {truth})", "({jsonb} ? 'a')"],
+        *["({$text} ~ '{regex}')", "({text} ~* '{regex}')"],
+        *["({bool} IS {truth})", "({jsonb} ? 'a')", "({time} {op} {=time})"],
+        *["!({=timestamp} - {$timestamp} {op} interval '{span}')"],
+        *["!({$timestamptz} - {=timestamptz} {op} interval '{span}')"],
+        *["(current_date - {$date} {op} 1000)", "!({=date} - {date} {op} {n})"],
+        *["({$numeric} / {ratio} {op} {=numeric})", "({interval} {op} {interval})"],
         *[
             "({$int} {op} {=numeric})",
             "({$numeric} {op} {=int})",
@@ -200,6 +218,8 @@ AGGREGATES = [
     *["count(*)", "count({any})", "count(DISTINCT {any})", "count(1)", "count(*)"],
     *["sum({int})", "sum({numeric})", "sum({int})", "sum({numeric})", "sum({dyadic})"],
     *["avg({int})", "avg({numeric})", "avg({dyadic})", "sum({$interval})"],
+    *["sum({$numeric} / {ratio})", "avg({$int} / {ratio})"],
+    *["!avg({$timestamp} - {timestamp})", "!sum({timestamptz} - {$timestamptz})"],
     *["~min({ordered})", "~max({ordered})"] * 3,
     *["sum(DISTINCT {int})", "avg(DISTINCT {$numeric})", "count(DISTINCT {$text})"],
     *[
@@ -221,6 +241,7 @@ ORDERED = [
     "date",
     "float",
     "time",
+    "interval",
 ]
 
 OVER_AGGREGATES = [
