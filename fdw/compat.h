@@ -129,6 +129,11 @@ ms_eclass_members(EquivalenceClass *eclass, Relids relids)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #endif
 
+/* Is this a column that MySQL has?  PostgreSQL computes the virtual ones. */
+#define ms_is_stored(attribute)                                                        \
+	(!(attribute)->attisdropped &&                                                     \
+	 (attribute)->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL)
+
 #if PG_VERSION_NUM < 160000
 #include "executor/executor.h"
 #include "miscadmin.h"

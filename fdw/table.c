@@ -61,7 +61,7 @@ ms_private_table(const Routing *routing)
 		LogicalColumn *column = &table->columns[i];
 		StringInfoData quoted;
 
-		if (attribute->attisdropped)
+		if (!ms_is_stored(attribute))
 			continue;
 		initStringInfo(&quoted);
 		ms_append_name(&quoted,

@@ -17,6 +17,7 @@
 #include "utils/acl.h"
 #include "utils/rel.h"
 
+#include "fdw/compat.h"
 #include "fdw/modify/lock.h"
 #include "fdw/statistics/measure.h"
 #include "merge/rollup/rollup.h"
@@ -63,7 +64,7 @@ columns_in(Oid relid, Index varno, List *exprs)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
 
-		if (!column->attisdropped &&
+		if (ms_is_stored(column) &&
 			(bms_is_member(-FirstLowInvalidHeapAttributeNumber, used) ||
 			 bms_is_member(column->attnum - FirstLowInvalidHeapAttributeNumber, used)))
 			vars = lappend(vars, makeVar((int) varno, column->attnum, column->atttypid,

@@ -70,7 +70,7 @@ ms_candidate_keys(Oid relid)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 		int32 typmod = column->atttypmod;
-		Oid type = column->attisdropped ?
+		Oid type = !ms_is_stored(column) ?
 					   InvalidOid :
 					   getBaseTypeAndTypmod(column->atttypid, &typmod);
 

@@ -136,7 +136,7 @@ key_column(Relation table, DefElem *option)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
-		if (column->attisdropped)
+		if (!ms_is_stored(column))
 			continue;
 		if (strcmp(NameStr(column->attname), name) == 0)
 			return column;

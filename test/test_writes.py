@@ -213,6 +213,20 @@ def test_text_is_not_respelled_by_native_types(bank, pg):
     assert pg.execute("TABLE peers").fetchall() == [row]
 
 
+def test_virtual_columns_stay_in_postgres(bank, pg):
+    if pg.info.server_version < 180000:
+        pytest.skip("they came with PostgreSQL 18")
+    pg.execute("ALTER TABLE accounts ADD cents int GENERATED ALWAYS AS (balance * 100)")
+    moved = "UPDATE accounts SET id = 11, balance = cents WHERE id = 0"
+    returned = pg.execute(f"{moved} RETURNING old.cents, new.cents").fetchall()
+    assert returned == [(10000, 1000000)]
+    assert one(pg, "DELETE FROM accounts WHERE id = 1 RETURNING cents") == 10000
+    assert one(pg, "SELECT a::text FROM accounts a WHERE id = 2") == "(2,100,10000)"
+    pg.execute("ANALYZE accounts")
+    assert not pg.execute("SELECT FROM mysql_shard.check('accounts')").rowcount
+    assert changes(bank) == {11: 9900}
+
+
 def make_ids(pg):
     """More than one millisecond has room for."""
     sql = "SELECT array_agg(mysql_shard.next_id()) FROM generate_series(1, 20000)"

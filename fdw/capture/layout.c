@@ -339,7 +339,7 @@ remote_names(Oid relid)
 
 	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
 	{
-		const char *name = TupleDescAttr(RelationGetDescr(relation), i)->attisdropped ?
+		const char *name = !ms_is_stored(TupleDescAttr(RelationGetDescr(relation), i)) ?
 							   NULL :
 							   ms_remote_column_name(relid, (AttrNumber) (i + 1));
 

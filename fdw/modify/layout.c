@@ -10,7 +10,6 @@
 
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
-#include "utils/lsyscache.h"
 
 #include "fdw/compat.h"
 #include "fdw/modify/layout.h"
@@ -127,9 +126,7 @@ layouts_of(const LogicalTable *table)
 
 		for (int attnum = 1; attnum <= table->ncolumns; attnum++)
 		{
-			if (table->columns[attnum - 1].name != NULL &&
-				get_attgenerated(table->routing->relid, (AttrNumber) attnum) !=
-					ATTRIBUTE_GENERATED_VIRTUAL)
+			if (table->columns[attnum - 1].name != NULL)
 				layouts->attnums = bms_add_member(layouts->attnums, attnum);
 		}
 		unconstify(LogicalTable *, table)->layouts = layouts;

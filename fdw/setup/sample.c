@@ -100,7 +100,7 @@ describe_columns(Reading *reading)
 		int32 typmod = attribute->atttypmod;
 		Oid type;
 
-		if (attribute->attisdropped)
+		if (!ms_is_stored(attribute))
 			continue;
 		column->attnum = attribute->attnum;
 		column->name = ms_remote_column_name(relid, column->attnum);

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "fdw/compat.h"
 #include "fdw/remote/quote.h"
 #include "fdw/scan/fanout.h"
 #include "fdw/setup/check.h"
@@ -85,7 +86,7 @@ query_for_all_columns(Relation relation)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
 
-		if (!column->attisdropped)
+		if (ms_is_stored(column))
 			ms_query_output(query, (Expr *) makeVar(VARNO, column->attnum,
 													column->atttypid, column->atttypmod,
 													column->attcollation, 0));
