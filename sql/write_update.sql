@@ -42,10 +42,12 @@ TABLE stored;
 
 -- A new sharding key moves the row, with the columns that PostgreSQL does not see.
 CALL test.on_shards('bank', $$
-    ALTER TABLE account_0 ADD (note varchar(5) CHARSET latin1, ratio float, born date);
-    ALTER TABLE account_1 ADD (note varchar(5) CHARSET latin1, ratio float, born date);
+    ALTER TABLE account_0
+        ADD (note varchar(5) CHARSET latin1, ratio float, born date, n int(5));
+    ALTER TABLE account_1
+        ADD (note varchar(5) CHARSET latin1, ratio float, born date, n int(7));
     SET sql_mode = '';
-    UPDATE account_0 SET note = 'é', ratio = 0.5, born = '2020-00-00' $$);
+    UPDATE account_0 SET note = 'é', ratio = 0.5, born = '2020-00-00', n = 1 $$);
 EXPLAIN (COSTS OFF) UPDATE accounts SET id = id + 11;
 UPDATE accounts SET id = id + 11;
 UPDATE accounts SET region = 19 WHERE id = 14 RETURNING *;
@@ -59,6 +61,10 @@ CALL test.on_shard('bank', 0, $$
     CREATE TABLE card (account bigint,
         FOREIGN KEY (account) REFERENCES account_1 (id) ON DELETE CASCADE) $$);
 UPDATE accounts SET region = 0 WHERE id = 14;
+INSERT INTO accounts VALUES (2, 1, NULL, 0);
+UPDATE accounts SET id = id + 101 WHERE id IN (2, 14);
+UPDATE accounts SET id = 103 WHERE id = 2;
+DELETE FROM accounts WHERE id = 103;
 TRUNCATE accounts;
 CALL test.on_shard('bank', 0, $$
     CREATE DATABASE bank_cards;

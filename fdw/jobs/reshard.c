@@ -239,7 +239,7 @@ ms_prepare_move(PG_FUNCTION_ARGS)
 
 	ms_open_shards(session, both, shards);
 	check_alike(both);
-	ms_check_no_cascade(session, both, shards, "move rows out of");
+	(void) ms_check_no_cascade(session, both, shards, "move rows out of");
 	check_new_shards_empty(session, both, move);
 	ms_session_close(session);
 	PG_RETURN_VOID();

@@ -393,12 +393,12 @@ move_row(Modify *modify, const Identity *identity, int destination,
 
 	if (!bms_is_member(identity->shard, modify->may_leave))
 	{
-		MemoryContext caller;
+		Bitmapset *harmless = ms_check_no_cascade(modify->session, modify->table,
+												  bms_make_singleton(identity->shard),
+												  "move a row out of");
+		MemoryContext caller = MemoryContextSwitchTo(modify->estate->es_query_cxt);
 
-		ms_check_no_cascade(modify->session, modify->table,
-							bms_make_singleton(identity->shard), "move a row out of");
-		caller = MemoryContextSwitchTo(modify->estate->es_query_cxt);
-		modify->may_leave = bms_add_member(modify->may_leave, identity->shard);
+		modify->may_leave = bms_add_members(modify->may_leave, harmless);
 		MemoryContextSwitchTo(caller);
 	}
 	ms_open_shards(modify->session, modify->table, bms_make_singleton(destination));

@@ -38,6 +38,8 @@ typedef struct Inquiry
 	RemoteResult *indexes;
 } Inquiry;
 
+#define INTEGER_TYPES " tinyint smallint mediumint int bigint year "
+
 #define ENGINE_QUERY                                                                   \
 	"SELECT t.ENGINE, e.TRANSACTIONS = 'YES' AND e.XA = 'YES' "                        \
 	"FROM information_schema.TABLES t "                                                \
@@ -66,10 +68,11 @@ enum
 	"WHERE %s AND NON_UNIQUE = 0 "                                                     \
 	"ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX"
 
+/* A key may come from any database, so MariaDB opens all its tables for this. */
 #define CASCADES_QUERY                                                                 \
-	"SELECT REFERENCED_TABLE_NAME, TABLE_NAME "                                        \
+	"SELECT UNIQUE_CONSTRAINT_SCHEMA, REFERENCED_TABLE_NAME, TABLE_NAME "              \
 	"FROM information_schema.REFERENTIAL_CONSTRAINTS "                                 \
-	"WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') AND UNIQUE_CONSTRAINT_SCHEMA = "
+	"WHERE DELETE_RULE IN ('CASCADE', 'SET NULL')"
 
 char *
 ms_shard_sql(const LogicalTable *table, int shard)
@@ -259,8 +262,7 @@ choose_spelling(StoredColumn *column, const char *data_type, const char *charset
 		column->fetch = psprintf("%s + 0", column->quoted);
 	else if (is_one_of(data_type, " date datetime timestamp time uuid inet4 inet6 "))
 		column->spelling = SPELL_QUOTED;
-	else if (!is_one_of(data_type,
-						" tinyint smallint mediumint int bigint decimal year "))
+	else if (!is_one_of(data_type, INTEGER_TYPES "decimal "))
 	{
 		column->spelling = SPELL_HEX;
 		column->charset = strcmp(data_type, "json") == 0 ? "utf8mb4" :
@@ -273,6 +275,17 @@ static char *
 read_name(const char *utf8)
 {
 	return pstrdup(pg_any_to_server(utf8, (int) strlen(utf8), PG_UTF8));
+}
+
+/* MariaDB shows an integer's display width and MySQL does not; it changes no value. */
+static char *
+read_type(const char *data_type, const char *column_type)
+{
+	const char *width_end = strchr(column_type, ')');
+
+	if (width_end != NULL && is_one_of(data_type, INTEGER_TYPES))
+		return psprintf("%s%s", data_type, width_end + 1);
+	return pstrdup(column_type);
 }
 
 static StoredColumn *
@@ -289,7 +302,7 @@ read_column(char **values)
 	column->quoted = pstrdup(quoted.data);
 	pfree(quoted.data);
 
-	column->type = pstrdup(values[COLUMN_TYPE]);
+	column->type = read_type(values[DATA_TYPE], values[COLUMN_TYPE]);
 	column->not_null = strcmp(values[IS_NULLABLE], "NO") == 0;
 	column->auto_increment = strstr(extra, "auto_increment") != NULL;
 	column->generated = strstr(extra, " GENERATED") != NULL;
@@ -522,44 +535,59 @@ ms_open_shards(RemoteSession *session, LogicalTable *table, const Bitmapset *sha
 		open_shard(table, shard, known_layout(table, fingerprints[n++]));
 }
 
-void
+static Bitmapset *
+shards_on_server(const Routing *routing, const ShardDb *db)
+{
+	Bitmapset *shards = NULL;
+
+	for (int i = 0; i < routing->nshards; i++)
+	{
+		if (routing->shards[i].db->port == db->port &&
+			strcmp(routing->shards[i].db->host, db->host) == 0)
+			shards = bms_add_member(shards, i);
+	}
+	return shards;
+}
+
+Bitmapset *
 ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,
 					const Bitmapset *shards, const char *action)
 {
 	const Shard *all = table->routing->shards;
 	RemoteBatch *batch = ms_batch_create(session);
-	const ShardDb *db = NULL;
+	Bitmapset *harmless = NULL;
 	RemoteResult *result;
 
 	foreach_member(shard, shards)
 	{
-		StringInfoData sql;
-
-		if (all[shard].db == db)
+		if (bms_is_member(shard, harmless))
 			continue;
-		db = all[shard].db;
-		initStringInfo(&sql);
-		appendStringInfoString(&sql, CASCADES_QUERY);
-		ms_append_text(&sql, db->dbname, (int) strlen(db->dbname));
-		(void) ms_batch_add(batch, db, NULL, sql.data);
+		result = ms_batch_add(batch, all[shard].db, NULL, CASCADES_QUERY);
+		result->owner = shards_on_server(table->routing, result->db);
+		harmless = bms_add_members(harmless, result->owner);
 	}
 	ms_batch_send(batch, BATCH_WRITE);
 	while ((result = ms_batch_next(batch)) != NULL)
 	{
-		const char *parent = read_name(result->values[0]);
+		const char *dbname = read_name(result->values[0]);
+		const char *parent = read_name(result->values[1]);
 
-		foreach_member(shard, shards)
+		foreach_member(shard, result->owner)
 		{
-			if (all[shard].db == result->db &&
-				strcmp(all[shard].table_name, parent) == 0)
+			if (pg_strcasecmp(all[shard].table_name, parent) != 0 ||
+				pg_strcasecmp(all[shard].db->dbname, dbname) != 0)
+				continue;
+			if (bms_is_member(shard, shards))
 				ereport(
 					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot %s shard %s", action, ms_shard_name(table, shard)),
 					errdetail("MySQL would change table \"%s\" too, whose foreign key "
 							  "has an ON DELETE action.",
-							  read_name(result->values[1])),
+							  read_name(result->values[2])),
 					errhint("Use DELETE, or TRUNCATE ... CASCADE, if that is meant."));
+			harmless = bms_del_member(harmless, shard);
 		}
 	}
 	ms_batch_close(batch);
+	return harmless;
 }

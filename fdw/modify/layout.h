@@ -73,9 +73,12 @@ extern const Layout *ms_last_layout(const LogicalTable *table, int shard);
 extern void ms_check_unwritten(RemoteSession *session, const LogicalTable *table,
 							   const Bitmapset *shards, int flags);
 
-/* Raises if deleting from a shard would change other tables, by their foreign keys. */
-extern void ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,
-								const Bitmapset *shards, const char *action);
+/*
+ * Raises if deleting from a shard would change other tables, by their foreign keys.
+ * Returns all shards on the same servers that would pass.
+ */
+extern Bitmapset *ms_check_no_cascade(RemoteSession *session, const LogicalTable *table,
+									  const Bitmapset *shards, const char *action);
 
 /* The literal for what column->fetch gave, in a result's current row. */
 extern char *ms_copied_literal(const StoredColumn *column, const RemoteResult *result,

@@ -355,7 +355,7 @@ truncate_tables(List *relations, DropBehavior behavior, bool restart_sequences)
 					errhint("Use DELETE."));
 		ms_open_shards(session, table, shards);
 		if (behavior != DROP_CASCADE)
-			ms_check_no_cascade(session, table, shards, "truncate");
+			(void) ms_check_no_cascade(session, table, shards, "truncate");
 		foreach_member(shard, shards)
 			ms_outbox_add_statement(
 				outbox, shard, psprintf("DELETE FROM %s", ms_shard_sql(table, shard)));
