@@ -137,6 +137,19 @@ class MySQL(Server):
                 pass
             return list(cursor.fetchall())
 
+    def replicate(self, source: "MySQL", delay: int = 0) -> None:
+        """Become a replica of what the source logs from now on."""
+        word = "MASTER" if source.is_mariadb else "SOURCE"
+        status = "MASTER" if source.kind in ["mariadb", "mysql80"] else "BINARY LOG"
+        file, position = source.sql(f"SHOW {status} STATUS")[0][:2]
+        settings = f"HOST='{HOST}' PORT={source.port} USER='root' DELAY={delay}"
+        settings += f" LOG_FILE='{file}' LOG_POS={position}"
+        self.sql(
+            f"CHANGE {'MASTER' if source.is_mariadb else 'REPLICATION SOURCE'} TO "
+            + ", ".join(f"{word}_{setting}" for setting in settings.split())
+            + "; START REPLICA"
+        )
+
     def databases(self) -> set[str]:
         return {name for name, in self.sql("SHOW DATABASES")}
 

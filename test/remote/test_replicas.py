@@ -34,19 +34,6 @@ def list_replicas(pg, *ports):
     pg.execute("UPDATE mysql_shard.shard_db SET replicas = %s", [replicas])
 
 
-def replicate(source, replica, delay):
-    word = "MASTER" if source.is_mariadb else "SOURCE"
-    status = "MASTER" if source.kind in ["mariadb", "mysql80"] else "BINARY LOG"
-    file, position = source.sql(f"SHOW {status} STATUS")[0][:2]
-    settings = f"HOST='127.0.0.1' PORT={source.port} USER='root' DELAY={delay}"
-    settings += f" LOG_FILE='{file}' LOG_POS={position}"
-    replica.sql(
-        f"CHANGE {'MASTER' if source.is_mariadb else 'REPLICATION SOURCE'} TO "
-        + ", ".join(f"{word}_{setting}" for setting in settings.split())
-        + "; START REPLICA"
-    )
-
-
 def test_read_from(pg, replica):
     assert count(pg) == ON_REPLICA
     set_options(pg, read_from=" Primary ")
@@ -82,7 +69,7 @@ def test_a_snapshot_stays_on_its_host(pg, replica):
 
 
 def test_a_replica_that_lags_or_has_stopped_is_skipped(pg, connect, spare, replica):
-    replicate(spare.mysql[0], replica, delay=3600)
+    replica.replicate(spare.mysql[0], delay=3600)
     wait_until(lambda: count(connect()) == ON_REPLICA)
     spare.shards[0].sql("SET timestamp = unix_timestamp() - 600; UPDATE t0 SET k = 9")
     set_options(pg, max_replica_lag="500ms")
