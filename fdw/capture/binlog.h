@@ -2,8 +2,7 @@
  * binlog.h
  *		Takes apart the events of MySQL's and MariaDB's binary logs.
  *
- * Free of PostgreSQL's and MySQL's headers, so that it can be fuzzed by
- * itself.  Nothing here raises, or trusts its input.
+ * Nothing here raises, or trusts its input.
  */
 #ifndef MS_CAPTURE_BINLOG_H
 #define MS_CAPTURE_BINLOG_H

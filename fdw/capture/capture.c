@@ -214,6 +214,41 @@ ms_capture_begin_round(Capture *capture, RemoteSession *session)
 	ms_read_layouts(capture);
 }
 
+static char *
+cause_of_scans(const Source *source, const CapturedTable *table)
+{
+	if (source->partial_images != NULL)
+		return psprintf("Its server's binlog_row_image is %s.", source->partial_images);
+	foreach_ptr(LayoutColumn, column, table->layout->columns)
+	{
+		if (column->wanted && !column->readable)
+			return psprintf("Its column \"%s\" cannot be read from the binlog.",
+							column->form.column_name);
+	}
+	return NULL;
+}
+
+void
+ms_capture_warn_of_scans(const Capture *capture)
+{
+	foreach_ptr(Source, source, capture->sources)
+	{
+		foreach_ptr(CapturedTable, table, source->tables)
+		{
+			const char *cause = cause_of_scans(source, table);
+
+			if (cause == NULL)
+				continue;
+			ereport(WARNING,
+					errmsg("changes to shard %s will have it scanned again",
+						   ms_shard_label(table->shard.db, table->shard.table_name)),
+					errdetail_internal("%s", cause),
+					errhint("A longer freshness makes the scans rarer."));
+			return;
+		}
+	}
+}
+
 static void
 follow_to_marks(Capture *capture, bool in_snapshot)
 {

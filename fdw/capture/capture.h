@@ -92,6 +92,9 @@ extern Capture *ms_capture_open(const Routing *routing, const Bitmapset *attnums
 
 extern void ms_capture_begin_round(Capture *capture, RemoteSession *session);
 
+/* Warns of the first table that ordinary changes would lose, again and again. */
+extern void ms_capture_warn_of_scans(const Capture *capture);
+
 /* Adds to changes all that has been committed so far. */
 extern void ms_capture_catch_up(Capture *capture);
 

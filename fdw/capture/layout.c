@@ -10,9 +10,11 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/uuid.h"
 
 #include "fdw/capture/layout.h"
 #include "fdw/compat.h"
@@ -63,6 +65,7 @@ static const struct
 	{"longtext", REMOTE_TEXT, STORED_BLOB},
 	{"enum", REMOTE_ENUM, STORED_ENUM},
 	{"set", REMOTE_SET, STORED_SET},
+	{"uuid", REMOTE_NATIVE_TEXT, STORED_CHAR},
 	{"binary", REMOTE_BINARY, STORED_CHAR},
 	{"varbinary", REMOTE_BINARY, STORED_VARCHAR},
 	{"tinyblob", REMOTE_BINARY, STORED_BLOB},
@@ -166,6 +169,8 @@ keeps_apart(const LayoutColumn *column, const Reader *reader)
 		case REMOTE_TEXT:
 		case REMOTE_ENUM:
 			return type == TEXTOID || type == VARCHAROID;
+		case REMOTE_NATIVE_TEXT:
+			return type == UUIDOID || type == TEXTOID || type == VARCHAROID;
 		case REMOTE_BINARY:
 			return type == BYTEAOID || type == UUIDOID;
 		case REMOTE_DATE:
@@ -493,6 +498,18 @@ spell_string(const LayoutColumn *column, const StoredColumn *stored, Bytes bytes
 											to_utf8(column->type.charset, text, length);
 }
 
+/* MariaDB logs a UUID like a BINARY(16). */
+static char *
+spell_uuid(Bytes bytes)
+{
+	pg_uuid_t uuid = {0};
+
+	if (bytes.length > UUID_LEN)
+		return NULL;
+	memcpy(uuid.data, bytes.data, bytes.length);
+	return DatumGetCString(DirectFunctionCall1(uuid_out, UUIDPGetDatum(&uuid)));
+}
+
 bool
 ms_read_cell(Capture *capture, const CapturedTable *table, const LayoutColumn *column,
 			 const StoredColumn *stored, const Cell *cell, Datum *value, bool *isnull)
@@ -516,6 +533,8 @@ ms_read_cell(Capture *capture, const CapturedTable *table, const LayoutColumn *c
 	reader = &capture->readers[column->attnum - 1];
 	if (remote->kind == REMOTE_TEXT || remote->kind == REMOTE_BINARY)
 		text = spell_string(column, stored, cell->bytes, reader->type, &length);
+	else if (remote->kind == REMOTE_NATIVE_TEXT)
+		length = (text = spell_uuid(cell->bytes)) != NULL ? strlen(text) : 0;
 	else
 	{
 		if (!ms_binlog_spell(stored, remote->is_unsigned, cell->bytes, buffer))

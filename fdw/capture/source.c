@@ -15,7 +15,7 @@
 #define SHOW_SETTINGS                                                                  \
 	"SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', "       \
 	"'log_slave_updates', 'log_replica_updates', 'lower_case_table_names', "           \
-	"'sync_binlog', 'innodb_flush_log_at_trx_commit', "                                \
+	"'sync_binlog', 'binlog_row_image', 'innodb_flush_log_at_trx_commit', "            \
 	"'version', 'gtid_slave_pos', 'show_gipk_in_create_table_and_information_schema')"
 #define SHOW_REPLICATION "SHOW /*M! ALL REPLICAS */ /*!80000 REPLICA */ STATUS"
 
@@ -133,6 +133,9 @@ read_settings(Source *source, RemoteResult *settings, bool *logs_replicated,
 		else if (strncmp(name, "show_gipk_", 10) == 0 && !on)
 			objection =
 				(Objection){psprintf("%s is off", name), "Turn it on in MySQL."};
+		else if (strcmp(name, "binlog_row_image") == 0)
+			source->partial_images =
+				strncmp(value, "FULL", 4) != 0 ? pstrdup(value) : NULL;
 		else if (strstr(name, "_updates") != NULL)
 			*logs_replicated = on;
 		else if (strcmp(name, "sync_binlog") == 0 || strncmp(name, "innodb_", 7) == 0)
@@ -352,16 +355,9 @@ list_commits(Source *source)
 {
 	bool mysql = source->flavor == FLAVOR_MYSQL;
 	RemoteBatch *batch = NULL;
-	RemoteResult *result = ask(source, &batch, mysql ? LIST_COMMITS : "XA RECOVER",
-							   mysql ? BATCH_MAY_FAIL : 0);
+	RemoteResult *result = ask(source, &batch, mysql ? LIST_COMMITS : "XA RECOVER", 0);
 	List *commits = NIL;
 
-	if (result->failed)
-		raise_objection(&source->db,
-						(Objection){result->error_message,
-									"The user mapping's account needs SELECT on "
-									"performance_schema.metadata_locks.",
-									true});
 	while (ms_result_next(result))
 	{
 		char **values = result->values;

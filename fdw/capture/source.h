@@ -20,6 +20,7 @@ typedef struct Source
 	RemoteFlavor flavor;
 	bool folds_names;
 	bool durable; /* after a crash, its tables have just what its log has */
+	const char *partial_images; /* its binlog_row_image, unless that is FULL */
 	const char *status_command;
 
 	/* The last mark. */

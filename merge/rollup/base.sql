@@ -122,6 +122,7 @@ BEGIN
         FOR relation IN
             SELECT oid::regclass AS name, relkind FROM pg_class
             WHERE oid IN (rollup.query, rollup.stored, rollup.parts)
+            ORDER BY relkind                    -- the view may take the tables along
         LOOP
             EXECUTE format('DROP %s %s',
                 CASE relation.relkind WHEN 'v' THEN 'VIEW' ELSE 'TABLE' END, relation.name);

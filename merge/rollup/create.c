@@ -9,11 +9,11 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parser.h"
 #include "parser/scansup.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/plancache.h"
 #include "utils/varlena.h"
 
 #include "fdw/compat.h"
@@ -53,26 +53,49 @@ ms_is_rollup_fallback(const PlannerInfo *root)
 	return false;
 }
 
-static void
-check_is_one_select(const char *query)
+static TupleDesc
+describe_select(const char *query)
 {
-	List *statements = raw_parser(query, RAW_PARSE_DEFAULT);
+	List *sources = SPI_plan_get_plan_sources(SPI_prepare(query, 0, NULL));
+	const CachedPlanSource *source =
+		list_length(sources) == 1 ? linitial(sources) : NULL;
 
-	if (list_length(statements) != 1 ||
-		!IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+	if (source == NULL || source->commandTag != CMDTAG_SELECT ||
+		source->resultDesc == NULL)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("the query of a rollup must be a single SELECT"));
+	return source->resultDesc;
+}
+
+/* The list of a view's columns, in which a second sum becomes sum_2. */
+static char *
+distinct_names(TupleDesc columns)
+{
+	List *taken = NIL;
+	List *quoted = NIL;
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		char *given = NameStr(TupleDescAttr(columns, i)->attname);
+		char *name = given;
+
+		for (int n = 2; list_member(taken, makeString(name)); n++)
+			name = makeObjectName(given, NULL, psprintf("%d", n));
+		taken = lappend(taken, makeString(name));
+		quoted = lappend(quoted, pstrdup(quote_identifier(name)));
+	}
+	return quoted != NIL ? psprintf("(%s) ", ms_join_words(quoted)) : "";
 }
 
 /* Makes a view or table beside the rollup's view, named after it. */
 static Oid
 create_relation(const char *kind, Oid namespace, const char *name, const char *suffix,
-				const char *query)
+				const char *content)
 {
 	if (suffix != NULL)
 		name = ChooseRelationName(name, NULL, suffix, namespace, false);
-	ms_spi("CREATE %s %s AS %s", kind,
-		   quote_qualified_identifier(get_namespace_name(namespace), name), query);
+	ms_spi("CREATE %s %s %s", kind,
+		   quote_qualified_identifier(get_namespace_name(namespace), name), content);
 	return get_relname_relid(name, namespace);
 }
 
@@ -128,6 +151,7 @@ check_binlogs(const Definition *definition)
 									   definition->attnums, false, NIL, session);
 
 	ms_capture_begin_round(capture, session);
+	ms_capture_warn_of_scans(capture);
 	(void) ms_capture_end_round(capture);
 	MemoryContextDelete(capture->memory);
 	ms_session_close(session);
@@ -206,20 +230,21 @@ ms_create_rollup(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a rollup cannot be temporary"));
 	query = TextDatumGetCString(PG_GETARG_DATUM(1));
-	check_is_one_select(query);
 
 	SPI_connect();
-	live = create_relation("VIEW", namespace, name, "live", query);
+	live = create_relation(
+		"VIEW", namespace, name, "live",
+		psprintf("%sAS %s", distinct_names(describe_select(query)), query));
 	level = ms_spi_standardize();
 	definition = ms_read_definition(live);
 	stored = create_relation("TABLE", namespace, name, "stored",
-							 psprintf("SELECT *, 0::int8 AS " STORED_BUCKET
+							 psprintf("AS SELECT *, 0::int8 AS " STORED_BUCKET
 									  " FROM %s WITH NO DATA",
 									  ms_spi_relation(live)));
 	parts = create_relation("TABLE", namespace, name, "parts",
-							psprintf("%s WITH NO DATA", ms_parts_query(definition)));
+							psprintf("AS %s WITH NO DATA", ms_parts_query(definition)));
 	view = create_relation("VIEW", namespace, name, NULL,
-						   view_query(definition, stored, live));
+						   psprintf("AS %s", view_query(definition, stored, live)));
 	ms_spi("CREATE INDEX ON %s (" STORED_BUCKET "); CREATE INDEX ON %s (bucket, shard)",
 		   ms_spi_relation(stored), ms_spi_relation(parts));
 
@@ -227,6 +252,7 @@ ms_create_rollup(PG_FUNCTION_ARGS)
 	ms_spi("ALTER TABLE %s REPLICA IDENTITY FULL; ALTER TABLE %s REPLICA IDENTITY FULL",
 		   ms_spi_relation(stored), ms_spi_relation(parts));
 	index_keys(definition, stored);
+	ms_tie_storage(&(Storage){definition, parts, stored}, live);
 
 	ms_catalog_spi(
 		"INSERT INTO mysql_shard.rollup_definition"

@@ -289,6 +289,8 @@ ms_rollup_round(Subscription *subscription)
 	rollup.storage.definition = ms_read_definition(rollup.query);
 	relid = rollup.storage.definition->relid;
 	ms_describe_subscription(subscription, relid, describe(&rollup));
+	if (subscription->is_fresh_start) /* a dump has no such ties */
+		ms_tie_storage(&rollup.storage, rollup.query);
 
 	if (ms_is_moving(relid))
 	{

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
@@ -147,6 +149,23 @@ char *
 ms_parts_query(const Definition *definition)
 {
 	return select_scan(definition, 0, "true", NULL, NULL);
+}
+
+void
+ms_tie_storage(const Storage *storage, Oid query)
+{
+	Oid relids[] = {storage->parts, storage->stored};
+	ObjectAddress table;
+	ObjectAddress view;
+
+	ObjectAddressSet(view, RelationRelationId, query);
+	for (size_t i = 0; i < lengthof(relids); i++)
+	{
+		ObjectAddressSet(table, RelationRelationId, relids[i]);
+		(void) deleteDependencyRecordsForSpecific(
+			RelationRelationId, relids[i], DEPENDENCY_AUTO, RelationRelationId, query);
+		recordDependencyOn(&table, &view, DEPENDENCY_AUTO);
+	}
 }
 
 /* Runs statements in WITH, one of which is "changed" and returns buckets. */

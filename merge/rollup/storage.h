@@ -39,6 +39,9 @@ typedef struct Doubt
 /* A query with the columns of the table of parts. */
 extern char *ms_parts_query(const Definition *definition);
 
+/* Has the two tables dropped along with the view of the query. */
+extern void ms_tie_storage(const Storage *storage, Oid query);
+
 /* Removes the parts that meet a condition. */
 extern void ms_remove_parts(const Storage *storage, const char *condition);
 

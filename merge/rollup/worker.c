@@ -250,10 +250,12 @@ store_error(Subscription *subscription, const ErrorData *error)
 		return;
 	if (needs_restart(error))
 		ms_restart_subscription(subscription->id);
-	ms_catalog_spi(
-		"UPDATE mysql_shard.capture_state SET failing = true, last_error = %s,"
-		" last_error_at = now() WHERE id = " INT64_FORMAT,
-		quote_literal_cstr(message), subscription->id);
+
+	/* Giving way to DDL is no reason to send all readers to the shards. */
+	ms_catalog_spi("UPDATE mysql_shard.capture_state SET failing = failing OR %d::bool,"
+				   " last_error = %s, last_error_at = now() WHERE id = " INT64_FORMAT,
+				   error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE,
+				   quote_literal_cstr(message), subscription->id);
 }
 
 static void

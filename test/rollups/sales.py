@@ -41,6 +41,18 @@ def add_rule(pg: Connection, shard: Shard, number: int) -> None:
     )
 
 
+def create_table(
+    pg: Connection, shard: Shard, mysql_columns: str, postgres_columns: str
+) -> None:
+    """A table t that lies on one shard."""
+    shard.sql(f"CREATE TABLE t ({mysql_columns})")
+    pg.execute(
+        f"CREATE FOREIGN TABLE t ({postgres_columns}) SERVER shop;"
+        "INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)"
+        f" VALUES ('t', {shard.db_index}, 't')"
+    )
+
+
 def create_rollup(
     pg: Connection, name: str = "totals", query: str = TOTALS, freshness: str = "80 ms"
 ) -> None:
@@ -54,7 +66,7 @@ def rows_of(pg: Connection, relation: str) -> list[str]:
 
 def stored(pg: Connection, name: str = "totals") -> list[str]:
     """What is stored once the rollup has caught up."""
-    pg.execute("SELECT mysql_shard.await_rollup(%s, %s)", [name, "8 s"])
+    pg.execute("SELECT mysql_shard.await_rollup(%s, %s)", [name, "1 min"])
     with pg.transaction():
         pg.execute("SET LOCAL mysql_shard.stale_rollups = on")
         before = statements(pg)

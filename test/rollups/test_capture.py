@@ -9,6 +9,7 @@ from sales import (
     add_rule,
     check,
     create_rollup,
+    create_table,
     end_worker,
     rows_of,
     scanning,
@@ -84,15 +85,6 @@ TYPES = [
 ]
 
 
-def create_table(pg, shard, mysql_columns, postgres_columns):
-    shard.sql(f"CREATE TABLE t ({mysql_columns})")
-    pg.execute(
-        f"CREATE FOREIGN TABLE t ({postgres_columns}) SERVER shop;"
-        "INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)"
-        f" VALUES ('t', {shard.db_index}, 't')"
-    )
-
-
 @pytest.mark.parametrize("db_index", [0, 1])
 def test_values_in_the_log_are_those_of_a_scan(pg, fleet, db_index):
     shard = fleet[db_index]
@@ -112,6 +104,17 @@ def test_values_in_the_log_are_those_of_a_scan(pg, fleet, db_index):
                 f"INSERT INTO t VALUES ('[1]', point(1, 2), {', '.join(row)})"
             )
     assert len(stored(pg)) == 3
+
+
+def test_uuids_of_mariadb(pg, fleet):
+    if not fleet[0].server.is_mariadb:
+        pytest.skip("MySQL has no such type")
+    create_table(pg, fleet[0], "v uuid PRIMARY KEY", "v uuid")
+    create_rollup(pg, query="SELECT v, count(*) FROM t GROUP BY 1")
+    with scanning(pg, 0):
+        for version in "147":
+            uuid = f"01234567-89ab-{version}def-8123-456789ab0000"
+            fleet[0].sql(f"INSERT INTO t VALUES ('{uuid}')")
 
 
 def test_a_value_that_only_mysql_can_read_is_scanned(pg, fleet):
