@@ -55,6 +55,7 @@ CALL test.on_shard('shop', 0, 'UPDATE order_0 SET weight = 1e308 WHERE id IN (0,
 \set VERBOSITY sqlstate
 SELECT sum(weight) FROM orders;
 SELECT item, sum(weight) FROM orders GROUP BY 1;
+SELECT count(coalesce(id / item, 1)) FROM orders;
 \set VERBOSITY default
 
 -- What overflows on a row that PostgreSQL skips is not for the shards to compute.

@@ -78,3 +78,9 @@ CREATE FOREIGN TABLE known (w text) SERVER shop;
 INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name) VALUES ('word', 0, 'word'), ('known', 0, 'known');
 SELECT count(*), count(DISTINCT 1) FROM word;
 SELECT quote_literal(w) FROM word WHERE EXISTS (SELECT FROM known WHERE known.w = word.w);
+
+-- MariaDB would copy this filter into the UNION, and look the offset up wrongly there.
+SET TimeZone = 'America/New_York';
+SELECT EXISTS (SELECT FROM test.scans(query) line WHERE line ~ 'UNION ALL') AS united, test.verdict(query)
+FROM (VALUES ($$ SELECT id FROM reviews r WHERE EXISTS (SELECT FROM orders o WHERE o.item = r.item
+                 AND extract(hour FROM created::timestamptz AT TIME ZONE 'UTC') = 5) $$)) t (query);

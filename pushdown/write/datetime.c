@@ -110,6 +110,21 @@ true_year(const Fragment *moment, const char *year)
 	return moment->recent ? year : psprintf("(%1$s - (%1$s < 1))", year);
 }
 
+/*
+ * MariaDB copies conditions into a UNION's branches, and a copy of INTERVAL() reads
+ * the wrong row.  It copies none that has RAND() in it.
+ */
+static const char *
+kept_out_of_unions(const Writer *writer, const char *number)
+{
+	for (int i = 0; i < writer->ntables; i++)
+	{
+		if (!writer->tables[i].one_shard && writer->flavor == FLAVOR_MARIADB)
+			return psprintf("(%s + (RAND() < 0))", number);
+	}
+	return number;
+}
+
 static Fragment *
 shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *zone,
 			  ZoneLookup lookup)
@@ -123,11 +138,11 @@ shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *z
 		same->ticks = moment->ticks;
 		return same;
 	}
-	return ticks_fragment(moment, class,
-						  psprintf("(%s %c %s)", ticks,
-								   lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
-								   ms_zone_lookup(writer->planning ? NULL : zone,
-												  lookup, ticks, moment->recent)));
+	return ticks_fragment(
+		moment, class,
+		psprintf("(%s %c %s)", ticks, lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
+				 ms_zone_lookup(writer->planning ? NULL : zone, lookup,
+								kept_out_of_unions(writer, ticks), moment->recent)));
 }
 
 /* The date and time that a zone's clocks show; others than instants are that. */

@@ -8,6 +8,8 @@ from .queries import Query
 from .schema import Row
 from .world import World, physical_tables
 
+ZONE_TABLE = re.compile(r"(,-?\d+){8,}")
+
 
 def tables_of(query: Query) -> list[str]:
     pattern = r"(?:FROM|JOIN|UPDATE|INTO|USING) (t|u|b|dim)(?:_view)?\b(?!\.)"
@@ -46,7 +48,7 @@ def describe(
     remote = [
         x.strip() for x in plan.splitlines() if re.search("Remote SQL|Kept Local", x)
     ]
-    lines += [f"-- {line[:600]}" for line in remote[:3]]
+    lines += [f"-- {ZONE_TABLE.sub(',...', line)[:2000]}" for line in remote[:3]]
     return re.sub(r"(..)\1{40,}", r"\1...", "\n".join(lines))
 
 
