@@ -175,6 +175,14 @@ def test_most_negative_bigint_has_no_negative(pg, values, negated):
         rows(pg, f"SELECT id FROM t WHERE {negated} < 0")
 
 
+def test_most_negative_integer_is_no_overflow(pg, values):
+    values("int", "int", *[-(2**31)] * 4)
+    assert column(pg, "SELECT count(*) FROM t WHERE v / 2 * 2 + 0 = v") == [4]
+    for step in ["v - 1", "-1 - v + 1"]:
+        with pytest.raises(psycopg.errors.NumericValueOutOfRange):
+            rows(pg, f"SELECT id FROM t WHERE {step} = 0")
+
+
 def test_tables_of_one_database_differ_in_collation(pg, shop):
     for shard in shop:
         # MariaDB's headers give all uca1400 collations one number.

@@ -36,7 +36,11 @@ ms_checked_decimal(Writer *writer, Fragment *fragment)
 	return fragment;
 }
 
-/* Makes MySQL raise an error where the value overflows its type in PostgreSQL. */
+/*
+ * Makes MySQL raise an error where the value overflows its type in PostgreSQL, by
+ * moving that type's range to each end of BIGINT's.  A product would be shorter,
+ * but MySQL refuses one that is exactly the most negative BIGINT.
+ */
 static Fragment *
 checked_integer(Writer *writer, Fragment *fragment, Oid type)
 {
@@ -46,7 +50,8 @@ checked_integer(Writer *writer, Fragment *fragment, Oid type)
 	writer->may_raise |= fragment->size >= limit;
 	if (fragment->size >= limit && bits < 64)
 		fragment->sql =
-			psprintf("(%1$s * %2$.0f DIV %2$.0f)", fragment->sql, ldexp(1, 64 - bits));
+			psprintf("(%1$s + %2$lld - %2$lld - %2$lld + %2$lld)", fragment->sql,
+					 (long long) (PG_INT64_MAX - (int64) limit + 1));
 	fragment->size = Min(fragment->size, limit);
 	return fragment;
 }

@@ -296,6 +296,8 @@ class QueryMaker:
         parameters = list(dict.fromkeys(CONSTANT.findall(statement)))
         body = CONSTANT.sub(lambda x: f"${parameters.index(x.groups()) + 1}", statement)
         values = _listed([value for value, _ in parameters])
+        # As in a custom plan, a NULL spares the shards its operator's other side.
+        self.skips_rows |= self.make.raising > 0 and "NULL" in values
         types = _listed([sql_type for _, sql_type in parameters])
         setup.append("SET plan_cache_mode = force_generic_plan; DEALLOCATE ALL")
         setup.append(f"PREPARE q{types} AS {body}")
