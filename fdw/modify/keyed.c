@@ -370,7 +370,7 @@ counterpart(const Modify *modify, const Identity *identity, const StoredColumn *
 	foreach_ptr(StoredColumn, other, layout->columns)
 	{
 		if (pg_strcasecmp(other->name, column->name) == 0 &&
-			strcmp(other->type, column->type) == 0)
+			(other->generated || strcmp(other->type, column->type) == 0))
 			return other;
 	}
 	ereport(

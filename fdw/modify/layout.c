@@ -175,8 +175,10 @@ ms_copied_literal(const StoredColumn *column, const RemoteResult *result, int po
 
 	if (value == NULL)
 		return pstrdup("NULL");
+
+	/* As an integer, a negative zero would lose its sign. */
 	if (column->spelling == SPELL_NUMBER)
-		return pstrdup(value);
+		return pstrdup(strcmp(value, "-0") == 0 ? "-0e0" : value);
 
 	initStringInfo(&sql);
 	if (column->spelling == SPELL_QUOTED)
@@ -257,7 +259,7 @@ choose_spelling(StoredColumn *column, const char *data_type, const char *charset
 {
 	column->fetch = column->quoted;
 	if (is_one_of(data_type, " float double "))
-		column->fetch = psprintf("%s + 0e0", column->quoted);
+		column->fetch = psprintf("%s * 1e0", column->quoted);
 	else if (strcmp(data_type, "bit") == 0)
 		column->fetch = psprintf("%s + 0", column->quoted);
 	else if (is_one_of(data_type, " date datetime timestamp time uuid inet4 inet6 "))
