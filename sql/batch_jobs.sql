@@ -64,6 +64,21 @@ CALL mysql_shard.batch_update('tags', 'n = n + 1', 'true', chunk_rows => 5);
 SELECT test.shard_rows('bank', db, 'SELECT n, count(*) FROM tag GROUP BY n')
 FROM generate_series(0, 1) db;
 
+-- Many such keys go as a list of rows.
+CALL test.on_shard('bank', 1, $$
+    CREATE TABLE mixed (kind enum('z', 'a'), name varchar(9) CHARACTER SET latin1,
+        at timestamp(3), span time, flags bit(3), code binary(2), weight float, year year,
+        big bigint unsigned, price decimal(30,9), n int,
+        PRIMARY KEY (kind, name, at, span, flags, code, weight, year, big, price));
+    INSERT INTO mixed WITH RECURSIVE s (n) AS (SELECT 1 UNION SELECT n + 1 FROM s WHERE n < 200)
+    SELECT 1 + n % 2, ELT(1 + n % 3, 'é', 'B', ''), FROM_UNIXTIME(1e9 + n % 2 / 8),
+        SEC_TO_TIME(-n % 2), n % 2, 'a', n % 2 / 3, 2000 * (n % 2),
+        18446744073709551615 - n % 5, 100000000000000000000 + n * 0.000000001, 0 FROM s $$);
+CREATE FOREIGN TABLE mixed (n int) SERVER bank;
+SELECT mysql_shard.add_rules('mixed', 'mixed', db_indexes => '{1}');
+CALL mysql_shard.batch_update('mixed', 'n = n + 1', 'true', chunk_rows => 60);
+SELECT n, count(*) FROM mixed GROUP BY n;
+
 CALL mysql_shard.batch_update('accounts', 'region = 1', 'true');
 CALL mysql_shard.batch_update('accounts', 'owner = NULL WHERE id = 1', 'true');
 CALL mysql_shard.batch_delete('accounts', 'false; DELETE FROM copy');

@@ -62,7 +62,8 @@ BEGIN
     END;
 END $$;
 
-CREATE FUNCTION mysql_shard._select_as_called(batch mysql_shard.job, chunks mysql_shard.job_chunk[])
+CREATE FUNCTION mysql_shard._select_as_called(batch mysql_shard.job, chunks mysql_shard.job_chunk[],
+    adds boolean)
 RETURNS TABLE (selected integer, last_key text, finished boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC'
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' AS $$
@@ -74,27 +75,35 @@ DECLARE
 BEGIN
     PERFORM set_config(key, value, true) FROM jsonb_each_text(batch.memo -> 'settings');
     RETURN QUERY SELECT * FROM mysql_shard._select_next(batch.logical_table, filter, db_indexes,
-                                                        table_names, walked_to, batch.chunk_rows);
+                                                        table_names, walked_to, batch.chunk_rows, adds);
 END $$;
 
 CREATE FUNCTION mysql_shard._batch_chunks(batch mysql_shard.job) RETURNS mysql_shard._work
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    chunks mysql_shard.job_chunk[] := ARRAY(
-        SELECT c FROM mysql_shard._claim_chunks(batch.id, (batch.memo -> 'shards_at_once')::integer) c);
+    began timestamptz := clock_timestamp();
+    chunks mysql_shard.job_chunk[];
+    stride record;
     work mysql_shard._work := ROW(0, 0, 0, 0);
 BEGIN
-    IF cardinality(chunks) = 0 THEN
-        RETURN NULL;
-    END IF;
-    WITH stride AS (
-        SELECT (chunks[ordinality]).number, s.*
-        FROM mysql_shard._select_as_called(batch, chunks) WITH ORDINALITY s),
-    noted AS (
-        UPDATE mysql_shard.job_chunk c SET done = finished, walked_to = stride.last_key
-        FROM stride WHERE c.job = batch.id AND c.number = stride.number)
-    SELECT count(*) FILTER (WHERE finished), sum(selected) INTO work.chunks_done, work.rows_done
-    FROM stride;
+    -- Shards with few rows left share a commit.  No row is locked until all are chosen.
+    FOR round IN 1 .. 16 LOOP
+        chunks := ARRAY(SELECT c FROM mysql_shard._claim_chunks(
+                            batch.id, (batch.memo -> 'shards_at_once')::integer) c);
+        IF cardinality(chunks) = 0 AND round = 1 THEN
+            RETURN NULL;
+        END IF;
+        EXIT WHEN cardinality(chunks) = 0;
+        FOR stride IN
+            SELECT * FROM mysql_shard._select_as_called(batch, chunks, round > 1) WITH ORDINALITY
+        LOOP
+            PERFORM mysql_shard._note_stride(batch, chunks[stride.ordinality], stride.last_key,
+                                             stride.finished);
+            work.chunks_done := work.chunks_done + stride.finished::integer;
+            work.rows_done := work.rows_done + stride.selected;
+        END LOOP;
+        EXIT WHEN work.rows_done >= batch.chunk_rows OR clock_timestamp() > began + '1 s';
+    END LOOP;
 
     -- The table is locked by now, so its rows stay where they are until we commit.
     IF mysql_shard._option(batch.logical_table, 'move_count') IS DISTINCT FROM batch.memo ->> 'move_count'

@@ -26,7 +26,7 @@ CREATE TABLE mysql_shard.job (
     -- Rates leave out the time in which nobody ran the job.
     timed_from timestamptz NOT NULL DEFAULT clock_timestamp(),
     untimed_rows bigint NOT NULL DEFAULT 0,
-    untimed_chunks integer NOT NULL DEFAULT 0,
+    untimed_chunks double precision NOT NULL DEFAULT 0,
     last_error text
 );
 CREATE UNIQUE INDEX job_by_task ON mysql_shard.job
@@ -44,6 +44,7 @@ CREATE TABLE mysql_shard.job_chunk (
     db_index integer,
     table_name text,
     walked_to text,
+    share_walked double precision,
     PRIMARY KEY (job, number)
 );
 CREATE INDEX job_chunk_to_do ON mysql_shard.job_chunk (job, number) WHERE NOT done;
@@ -57,16 +58,22 @@ CREATE POLICY own ON mysql_shard.job USING (pg_get_userbyid(owner) = current_use
 CREATE POLICY own ON mysql_shard.job_chunk
 USING (EXISTS (SELECT FROM mysql_shard.job WHERE id = job_chunk.job));
 
+-- Chunks that are done, and the parts of those that are begun.
+CREATE FUNCTION mysql_shard._headway(job mysql_shard.job) RETURNS double precision
+LANGUAGE sql STABLE
+RETURN (job).chunks_done + (SELECT coalesce(sum(share_walked), 0) FROM mysql_shard.job_chunk c
+                            WHERE c.job = (_headway.job).id AND NOT done);
+
 CREATE VIEW mysql_shard.jobs WITH (security_invoker) AS
 SELECT id, owner, kind, logical_table, other_table,
        CASE WHEN state = 'running' AND connections = 0 THEN 'interrupted' ELSE state END AS state,
        phase, connections, chunks_done, chunks, rows_done, rows_written, rows_kept,
        round((rows_done - untimed_rows) / seconds) AS rows_per_second,
        CASE WHEN state = 'running' AND connections > 0 THEN make_interval(secs => round(
-           seconds * (chunks - chunks_done) / nullif(chunks_done - untimed_chunks, 0)))
+           seconds * (chunks - headway) / nullif(greatest(headway - untimed_chunks, 0), 0)))
        END AS time_left,
        max_rate, started_at, updated_at, last_error
-FROM mysql_shard.job,
+FROM mysql_shard.job j, mysql_shard._headway(j) headway,
 LATERAL (SELECT nullif(extract(epoch FROM updated_at - timed_from), 0)) t (seconds),
 LATERAL (SELECT count(*)::integer FROM pg_locks
          WHERE locktype = 'advisory' AND objsubid = 19018 -- RUNNER_LOCKS
@@ -161,7 +168,7 @@ END;
 -- Every chunk is to be done again.
 CREATE FUNCTION mysql_shard._begin_phase(job_id bigint, new_phase text) RETURNS void
 LANGUAGE sql BEGIN ATOMIC
-    UPDATE mysql_shard.job_chunk SET done = false, walked_to = NULL
+    UPDATE mysql_shard.job_chunk SET done = false, walked_to = NULL, share_walked = NULL
     WHERE job = job_id AND (done OR walked_to IS NOT NULL);
     UPDATE mysql_shard.job
     SET phase = new_phase, rows_done = 0, chunks_done = 0, untimed_rows = 0, untimed_chunks = 0,
@@ -194,9 +201,9 @@ CREATE FUNCTION mysql_shard._resume_job(job_id bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM mysql_shard._own_job(job_id);
-    UPDATE mysql_shard.job
+    UPDATE mysql_shard.job j
     SET state = 'running', timed_from = clock_timestamp(), updated_at = clock_timestamp(),
-        untimed_rows = rows_done, untimed_chunks = chunks_done
+        untimed_rows = rows_done, untimed_chunks = mysql_shard._headway(j)
     WHERE id = job_id AND state NOT IN ('done', 'abandoned');
 END $$;
 
@@ -342,12 +349,27 @@ CREATE FUNCTION mysql_shard._sharding_columns(logical_table regclass) RETURNS na
 AS 'MODULE_PATHNAME', 'ms_sharding_columns' LANGUAGE c STRICT;
 
 CREATE FUNCTION mysql_shard._select_next(logical_table regclass, filter text,
-    db_indexes integer[], table_names text[], walked_to text[], most integer)
+    db_indexes integer[], table_names text[], walked_to text[], most integer, adds boolean)
 RETURNS TABLE (selected integer, last_key text, finished boolean)
 AS 'MODULE_PATHNAME', 'ms_select_next' LANGUAGE c STRICT;
 
 CREATE FUNCTION mysql_shard._select_misplaced(logical_table regclass, filter text)
 RETURNS bigint AS 'MODULE_PATHNAME', 'ms_select_misplaced' LANGUAGE c STRICT;
+
+CREATE FUNCTION mysql_shard._share_walked(logical_table regclass, db_index integer,
+    table_name text, walked_to text)
+RETURNS double precision AS 'MODULE_PATHNAME', 'ms_share_walked' LANGUAGE c STRICT;
+
+-- With many shards, counting those that are finished tells the time left well enough.
+CREATE FUNCTION mysql_shard._note_stride(walking mysql_shard.job, chunk mysql_shard.job_chunk,
+    last_seen text, finished boolean)
+RETURNS void LANGUAGE sql BEGIN ATOMIC
+    UPDATE mysql_shard.job_chunk
+    SET done = finished, walked_to = last_seen,
+        share_walked = CASE WHEN NOT finished AND (walking).chunks <= 32 THEN
+            mysql_shard._share_walked((walking).logical_table, db_index, table_name, last_seen) END
+    WHERE (job, number) = ((chunk).job, (chunk).number);
+END;
 
 CREATE FUNCTION mysql_shard._is_selected(any_column "any") RETURNS boolean
 AS 'MODULE_PATHNAME', 'ms_is_selected' LANGUAGE c STABLE;

@@ -76,7 +76,18 @@ ms_keys_condition(const Layout *layout, List *keys)
 		return psprintf("%s IN (%s)", ((StoredColumn *) linitial(layout->key))->quoted,
 						ms_join_words(keys));
 
-	/* Not every server finds an index for a list of rows. */
+	/* MariaDB finds no index for a list of just one row. */
+	if (list_length(keys) > MOST_COMPOSITE_KEYS)
+	{
+		foreach_ptr(StoredColumn, column, layout->key)
+			appendStringInfo(&sql, "%c%s", sql.len > 0 ? ',' : '(', column->quoted);
+		foreach_ptr(const char, key, keys)
+			appendStringInfo(&sql, "%s(%s)",
+							 foreach_current_index(key) == 0 ? ") IN (" : ",", key);
+		appendStringInfoChar(&sql, ')');
+		return sql.data;
+	}
+
 	foreach_ptr(const char, key, keys)
 	{
 		const char *separator = sql.len > 0 ? " OR " : "(";
@@ -172,6 +183,18 @@ ms_after_key(const Layout *layout, const char *key)
 	}
 	appendStringInfoChar(&sql, ')');
 	return sql.data;
+}
+
+char *
+ms_share_before_key(const Layout *layout, const char *key)
+{
+	const StoredColumn *first = linitial(layout->key);
+	const char *literal = pnstrdup(key, skip_literal(key) - key);
+
+	if (first->spelling != SPELL_NUMBER || !is_literal_for(first, literal))
+		return NULL;
+	return psprintf("(%s + 0e0 - MIN(%s)) / NULLIF(MAX(%s) + 0e0 - MIN(%s), 0)",
+					literal, first->quoted, first->quoted, first->quoted);
 }
 
 int

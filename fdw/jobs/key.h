@@ -26,6 +26,9 @@ extern char *ms_key_order(const Layout *layout);
 /* The key may have been stored where users can change it. */
 extern char *ms_after_key(const Layout *layout, const char *key);
 
+/* An aggregate that guesses what part of the rows precede a key; NULL if none can. */
+extern char *ms_share_before_key(const Layout *layout, const char *key);
+
 /* The position of the shard at this address, or -1. */
 extern int ms_find_shard(const Routing *routing, int32 db_index,
 						 const char *table_name);

@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
@@ -62,22 +63,34 @@ read_entry(Relation table, HeapTuple row)
 	return entry;
 }
 
-/* Stops only between two keys. */
-static List *
-read_entries(Ledger *ledger, StrategyNumber strategy, RegProcedure comparison,
-			 const char *key, int most)
+static SysScanDesc
+begin_scan(Ledger *ledger, StrategyNumber strategy, RegProcedure comparison,
+		   const char *key)
 {
-	List *entries = NIL;
 	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple row;
 
 	ScanKeyInit(&keys[0], Anum_moved_row_logical_table, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(ledger->relid));
 	ScanKeyInit(&keys[1], Anum_moved_row_key, strategy, comparison,
 				CStringGetTextDatum(key));
-	scan = systable_beginscan_ordered(ledger->table, ledger->index, SnapshotSelf,
+	return systable_beginscan_ordered(ledger->table, ledger->index, SnapshotSelf,
 									  lengthof(keys), keys);
+}
+
+static SysScanDesc
+scan_after(Ledger *ledger, const char *key)
+{
+	return begin_scan(ledger, BTGreaterStrategyNumber, F_TEXT_GT,
+					  key != NULL ? key : "");
+}
+
+/* Stops only between two keys, and ends the scan. */
+static List *
+read_entries(Ledger *ledger, SysScanDesc scan, int most)
+{
+	List *entries = NIL;
+	HeapTuple row;
+
 	while ((row = systable_getnext_ordered(scan, ForwardScanDirection)) != NULL)
 	{
 		LedgerEntry *entry = read_entry(ledger->table, row);
@@ -94,14 +107,33 @@ read_entries(Ledger *ledger, StrategyNumber strategy, RegProcedure comparison,
 List *
 ms_ledger_find(Ledger *ledger, const char *key)
 {
-	return read_entries(ledger, BTEqualStrategyNumber, F_TEXTEQ, key, 1);
+	return read_entries(ledger,
+						begin_scan(ledger, BTEqualStrategyNumber, F_TEXTEQ, key), 1);
 }
 
 List *
 ms_ledger_next(Ledger *ledger, const char *after, int most)
 {
-	return read_entries(ledger, BTGreaterStrategyNumber, F_TEXT_GT,
-						after != NULL ? after : "", most);
+	return read_entries(ledger, scan_after(ledger, after), most);
+}
+
+char *
+ms_ledger_skip(Ledger *ledger, const char *after, int n)
+{
+	SysScanDesc scan = scan_after(ledger, after);
+	HeapTuple row;
+	char *key;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		row = systable_getnext_ordered(scan, ForwardScanDirection);
+	} while (row != NULL && --n > 0);
+	key = row != NULL ? TextDatumGetCString(
+							ms_catalog_value(ledger->table, row, Anum_moved_row_key)) :
+						NULL;
+	systable_endscan_ordered(scan);
+	return key;
 }
 
 void

@@ -38,6 +38,9 @@ extern List *ms_ledger_find(Ledger *ledger, const char *key);
 /* About so many LedgerEntries after a key, which may be NULL, in order. */
 extern List *ms_ledger_next(Ledger *ledger, const char *after, int most);
 
+/* The key of the nth of those, or NULL. */
+extern char *ms_ledger_skip(Ledger *ledger, const char *after, int n);
+
 extern void ms_ledger_store(Ledger *ledger, LedgerEntry *entry);
 extern void ms_ledger_remove(Ledger *ledger, LedgerEntry *entry);
 

@@ -89,24 +89,33 @@ BEGIN
     PERFORM mysql_shard._begin_phase(migration.id, 'copy');
 END $$;
 
-CREATE TYPE mysql_shard._range_copy AS (
-    key_digests bigint[], row_digests bigint[], rows_written bigint, rows_kept bigint);
-
--- For a range of which the shards have nothing.
-CREATE FUNCTION mysql_shard._fill_range(pair mysql_shard._pairing, condition text)
-RETURNS mysql_shard._range_copy LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- For a range of which the shards have nothing.  The INSERT draws the rows, so that the
+-- shards work while the source is read.
+CREATE FUNCTION mysql_shard._fill_range(pair mysql_shard._pairing, condition text,
+    chunk mysql_shard.job_chunk)
+RETURNS mysql_shard._work LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET work_mem = '8MB' AS $$
 DECLARE
-    copy mysql_shard._range_copy;
+    rows bigint;
 BEGIN
     EXECUTE format($sql$
-        WITH r AS MATERIALIZED (SELECT %1$s FROM %2$s WHERE %4$s),
-        inserted AS (INSERT INTO %3$s (%1$s) TABLE r)
-        SELECT coalesce(array_agg(%5$s), '{}'), coalesce(array_agg(%6$s), '{}'), count(*), 0 FROM r
+        WITH r AS MATERIALIZED (
+            SELECT %5$s AS "key digest", %6$s AS "row digest", %1$s FROM %2$s r WHERE %4$s),
+        noted AS (
+            UPDATE mysql_shard.job_chunk SET (done, key_digests, row_digests) = (
+                SELECT true, coalesce(array_agg("key digest"), '{}'),
+                       coalesce(array_agg("row digest"), '{}') FROM r)
+            WHERE (job, number) = ($1, $2))
+        INSERT INTO %3$s (%1$s) SELECT %1$s FROM r
         $sql$, mysql_shard._each(pair.columns), pair.source, pair.target, condition,
         mysql_shard._digest_sql(pair.target, pair.identity),
-        mysql_shard._digest_sql(pair.target, pair.columns)) INTO copy;
-    RETURN copy;
+        mysql_shard._digest_sql(pair.target, pair.columns)) USING chunk.job, chunk.number;
+    GET DIAGNOSTICS rows = ROW_COUNT;
+    RETURN ROW(1, rows, rows, 0::bigint);
 END $$;
+
+CREATE TYPE mysql_shard._range_copy AS (
+    key_digests bigint[], row_digests bigint[], rows_written bigint, rows_kept bigint);
 
 -- Each change names the digest of the row that it replaces, and so spares a row that
 -- the application has changed in the meantime.  The first argument makes PL/pgSQL keep
@@ -211,13 +220,11 @@ BEGIN
     IF skips THEN
         UPDATE mysql_shard.job_chunk SET done = true WHERE (job, number) = (chunk.job, chunk.number);
         RETURN ROW(1, 0::bigint, 0::bigint, 0::bigint);
+    ELSIF NOT has_rows THEN
+        RETURN mysql_shard._fill_range(pair, condition, chunk);
     END IF;
-    IF has_rows THEN
-        EXECUTE format('SELECT * FROM mysql_shard._repair_range(NULL::%s, $1, $2, $3, $4)', pair.source)
-        INTO copy USING pair, condition, chunk, cut_over;
-    ELSE
-        copy := mysql_shard._fill_range(pair, condition);
-    END IF;
+    EXECUTE format('SELECT * FROM mysql_shard._repair_range(NULL::%s, $1, $2, $3, $4)', pair.source)
+    INTO copy USING pair, condition, chunk, cut_over;
     UPDATE mysql_shard.job_chunk
     SET done = true,
         key_digests = CASE WHEN key_digests = copy.key_digests THEN key_digests ELSE copy.key_digests END,

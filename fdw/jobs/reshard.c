@@ -26,6 +26,7 @@ PG_FUNCTION_INFO_V1(ms_check_draft);
 PG_FUNCTION_INFO_V1(ms_prepare_move);
 PG_FUNCTION_INFO_V1(ms_lock_out_readers);
 PG_FUNCTION_INFO_V1(ms_move_next);
+PG_FUNCTION_INFO_V1(ms_ledger_cuts);
 PG_FUNCTION_INFO_V1(ms_replica_lag_allowed);
 
 /* The rows that go from one shard to another. */
@@ -281,18 +282,26 @@ walk_shard(RemoteSession *session, LogicalTable *table, Ledger *ledger, Stride *
 }
 
 static List *
-walk_ledger(Ledger *ledger, Stride *stride, int most)
+walk_ledger(Ledger *ledger, Stride *stride, int most, const char *last_key)
 {
 	List *addresses = NIL;
 
 	foreach_ptr(LedgerEntry, entry, ms_ledger_next(ledger, stride->position, most))
 	{
+		if (last_key != NULL && strcmp(entry->key, last_key) > 0)
+			break;
 		addresses = ms_add_address(addresses, entry->origin, entry->key);
 		stride->position = entry->key;
 	}
 	stride->examined = list_length(addresses);
 	stride->finished = stride->examined < most;
 	return addresses;
+}
+
+static char *
+text_or_null(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(n));
 }
 
 /* Reconciles the next rows of a shard, or of the ledger if none is given. */
@@ -303,8 +312,7 @@ ms_move_next(PG_FUNCTION_ARGS)
 	LogicalTable *table =
 		open_own_table(PG_ARGISNULL(0) ? InvalidOid : PG_GETARG_OID(0), &session);
 	int most = Max(PG_GETARG_INT32(4), 1);
-	Stride stride = {
-		.position = PG_ARGISNULL(3) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(3))};
+	Stride stride = {.position = text_or_null(fcinfo, 3)};
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Reconciled done;
 	List *addresses;
@@ -317,7 +325,7 @@ ms_move_next(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	ledger = ms_ledger_open(table->routing->relid);
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2))
-		addresses = walk_ledger(ledger, &stride, most);
+		addresses = walk_ledger(ledger, &stride, most, text_or_null(fcinfo, 5));
 	else
 	{
 		stride.shard = ms_require_shard(table->routing->move->both, PG_GETARG_INT32(1),
@@ -338,6 +346,25 @@ ms_move_next(PG_FUNCTION_ARGS)
 				  CStringGetTextDatum(stride.position != NULL ? stride.position : ""),
 				  BoolGetDatum(stride.finished)},
 		(bool[]){false, false, false, stride.position == NULL, false});
+	PG_RETURN_VOID();
+}
+
+/* The keys that cut the table's part of the ledger into ranges of about this width. */
+Datum
+ms_ledger_cuts(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	int width = Max(PG_GETARG_INT32(1), 1);
+	char *key = NULL;
+	Ledger *ledger;
+
+	ms_require_owner(PG_GETARG_OID(0));
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	ledger = ms_ledger_open(PG_GETARG_OID(0));
+	while ((key = ms_ledger_skip(ledger, key, width)) != NULL)
+		tuplestore_putvalues(result->setResult, result->setDesc,
+							 &(Datum){CStringGetTextDatum(key)}, &(bool){false});
+	ms_ledger_close(ledger);
 	PG_RETURN_VOID();
 }
 

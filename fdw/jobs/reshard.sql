@@ -28,12 +28,15 @@ CREATE FUNCTION mysql_shard._lock_out_readers(logical_table regclass) RETURNS vo
 AS 'MODULE_PATHNAME', 'ms_lock_out_readers' LANGUAGE c STRICT;
 
 CREATE FUNCTION mysql_shard._move_next(logical_table regclass, db_index integer, table_name text,
-    walked_to text, most integer)
+    walked_to text, most integer, ledger_end text)
 RETURNS TABLE (examined bigint, written bigint, orphaned bigint, last_key text, finished boolean)
 AS 'MODULE_PATHNAME', 'ms_move_next' LANGUAGE c;
 
 CREATE FUNCTION mysql_shard._replica_lag_allowed(logical_table regclass) RETURNS double precision
 AS 'MODULE_PATHNAME', 'ms_replica_lag_allowed' LANGUAGE c STRICT;
+
+CREATE FUNCTION mysql_shard._ledger_cuts(logical_table regclass, width integer) RETURNS SETOF text
+AS 'MODULE_PATHNAME', 'ms_ledger_cuts' LANGUAGE c STRICT;
 
 -- Who has yet to hear of what was committed up to a position; null if nobody.
 CREATE FUNCTION mysql_shard._move_awaits(moving regclass, lsn pg_lsn) RETURNS text
@@ -152,7 +155,7 @@ BEGIN
         WHERE r.logical_table IN (move.logical_table, move.other_table) AND replicas <> '{}');
 END $$;
 
--- Chunk 0 is the ledger.  The shards are walked for the moving rows that it lacks.
+-- The first chunks are ranges of the ledger.  The shards are walked for the moving rows that it lacks.
 CREATE FUNCTION mysql_shard._begin_pass(move mysql_shard.job) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -170,7 +173,11 @@ BEGIN
         PERFORM mysql_shard._chunk_by_shard(move.id,
             CASE pass WHEN 'clean' THEN move.other_table ELSE move.logical_table END);
     END IF;
-    INSERT INTO mysql_shard.job_chunk (job, number) VALUES (move.id, 0);
+    INSERT INTO mysql_shard.job_chunk (job, number, after_key, last_key)
+    SELECT move.id, -row_number() OVER w, ARRAY[lag(key) OVER w], ARRAY[key]
+    FROM (SELECT mysql_shard._ledger_cuts(move.logical_table, 4 * move.chunk_rows)
+          UNION SELECT NULL) cut (key)
+    WINDOW w AS (ORDER BY key COLLATE "C");
     PERFORM mysql_shard._begin_phase(move.id, pass);
 END $$;
 
@@ -290,9 +297,9 @@ BEGIN
     END IF;
     PERFORM mysql_shard._limit_lock_wait();
     SELECT * INTO step FROM mysql_shard._move_next(move.logical_table, chunk.db_index,
-                                                   chunk.table_name, chunk.walked_to, move.chunk_rows);
-    UPDATE mysql_shard.job_chunk SET done = step.finished, walked_to = step.last_key
-    WHERE (job, number) = (chunk.job, chunk.number);
+        chunk.table_name, coalesce(chunk.walked_to, chunk.after_key[1]), move.chunk_rows,
+        chunk.last_key[1]);
+    PERFORM mysql_shard._note_stride(move, chunk, step.last_key, step.finished);
     RETURN ROW(step.finished::integer, step.examined, step.written, step.orphaned);
 END $$;
 

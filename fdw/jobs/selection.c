@@ -31,14 +31,15 @@ forget_selection(void *unused)
 }
 
 void
-ms_select(const LogicalTable *table, List *strides)
+ms_select(const LogicalTable *table, List *strides, bool adds)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
 
 	callback->func = forget_selection;
 	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	selection = NIL;
+	if (!adds || selected_table != table->routing->relid)
+		selection = NIL;
 	selected_table = table->routing->relid;
 	foreach_ptr(Stride, stride, strides)
 	{

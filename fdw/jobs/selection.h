@@ -10,8 +10,8 @@
 
 #include "pushdown/write/writer.h"
 
-/* Lasts until the next one is made, or the transaction ends. */
-extern void ms_select(const LogicalTable *table, List *strides);
+/* Lasts until the transaction ends, or one is made that does not add to it. */
+extern void ms_select(const LogicalTable *table, List *strides, bool adds);
 
 extern bool ms_is_selection(const Expr *expr);
 extern Fragment *ms_write_selection(Writer *writer, const FuncExpr *expr);

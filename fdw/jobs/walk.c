@@ -21,11 +21,13 @@
 #include "fdw/modify/modify.h"
 #include "routing/access.h"
 #include "routing/match.h"
+#include "routing/move.h"
 
 PG_FUNCTION_INFO_V1(ms_key_columns);
 PG_FUNCTION_INFO_V1(ms_sharding_columns);
 PG_FUNCTION_INFO_V1(ms_select_next);
 PG_FUNCTION_INFO_V1(ms_select_misplaced);
+PG_FUNCTION_INFO_V1(ms_share_walked);
 
 /* A stride whose statement is under way. */
 typedef struct Leg
@@ -240,7 +242,7 @@ ms_select_next(PG_FUNCTION_ARGS)
 	if (table->routing->broadcast)
 		filter->shards = bms_make_singleton(0);
 	ms_walk(session, filter, strides, Max(PG_GETARG_INT32(5), 1), NULL);
-	ms_select(table, strides);
+	ms_select(table, strides, PG_GETARG_BOOL(6));
 	ms_session_close(session);
 
 	foreach_ptr(Stride, stride, strides)
@@ -283,10 +285,44 @@ ms_select_misplaced(PG_FUNCTION_ARGS)
 	}
 	ms_walk(session, filter, strides, 0,
 			&(RowTest){ms_sharding_keys(table->routing), is_misplaced, table->routing});
-	ms_select(table, strides);
+	ms_select(table, strides, false);
 	ms_session_close(session);
 
 	foreach_ptr(Stride, stride, strides)
 		count += list_length(stride->keys);
 	PG_RETURN_INT64(count);
+}
+
+/* About what part of a shard lies before a position. */
+Datum
+ms_share_walked(PG_FUNCTION_ARGS)
+{
+	RemoteSession *session;
+	LogicalTable *table = ms_open_table(PG_GETARG_OID(0), &session);
+	double share = 0;
+	const char *sql;
+	int shard;
+
+	if (table->routing->move != NULL)
+		table = ms_moving_table(table);
+	shard = ms_require_shard(table->routing, PG_GETARG_INT32(1),
+							 text_to_cstring(PG_GETARG_TEXT_PP(2)));
+	ms_open_shards(session, table, bms_make_singleton(shard));
+	sql = ms_share_before_key(ms_keyed_layout(table, shard),
+							  text_to_cstring(PG_GETARG_TEXT_PP(3)));
+	if (sql != NULL)
+	{
+		RemoteBatch *batch = ms_batch_create(session);
+		RemoteResult *result = ms_ask_shard(
+			batch, table, shard,
+			psprintf("SELECT %s FROM %s", sql, ms_shard_sql(table, shard)));
+
+		ms_batch_send(batch, BATCH_WRITE);
+		if (ms_result_next(result) && result->values[0] != NULL)
+			share = strtod(result->values[0], NULL);
+		ms_batch_finish(batch);
+		ms_batch_close(batch);
+	}
+	ms_session_close(session);
+	PG_RETURN_FLOAT8(Min(Max(share, 0), 1));
 }
