@@ -94,6 +94,13 @@ def test_other_scenarios(measure):
     assert_all_ran(pgbench, 2)
 
 
+def test_jobs_change_the_right_rows(measure):
+    batch, moves, memory = measure("SCENARIOS=batch,moves")
+    assert_all_ran(batch, 3)
+    assert_all_ran(moves, 4)
+    assert_all_ran(memory, 1)
+
+
 def test_writers_leave_the_same_rows(measure):
     tables = measure("SCENARIOS=writes", "CONTENDERS=ours,direct")
     assert len(tables) == 4
