@@ -17,6 +17,7 @@ import pytest
 
 from bank import eventually, prepared
 
+LONG_FORM = "JOB_CRASHES" in os.environ
 ROWS = 300  # these are always there, and only a job moves them
 PACE = "chunk_rows => 20, max_rate => 3000"
 
@@ -233,8 +234,8 @@ def scene(cluster, database, pg, relay):
 
 def rounds(steps, short_form):
     """For each run of a job, its crashes in order."""
-    if "JOB_CRASHES" not in os.environ:
-        return [short_form] if short_form else []
+    if not LONG_FORM:
+        return [short_form]
     return [
         [(step, moment if step in STEPS_THAT_WRITE else None, side) for step in steps]
         for moment, side in itertools.product(MOMENTS, ["postgres", "shard"])
@@ -248,7 +249,7 @@ def reshard(dual_write, until="end"):
     )
 
 
-@pytest.mark.parametrize("dual_write", [True, False])
+@pytest.mark.parametrize("dual_write", [True, False] if LONG_FORM else [True])
 def test_resharding(scene, dual_write):
     steps = ["plan ends", "copy", "verify", "verify ends", "clean", "clean ends", "end"]
     short_form = [
@@ -257,8 +258,7 @@ def test_resharding(scene, dual_write):
         ("clean", (b"XA PREPARE", True), "postgres"),
     ]
     scene.sql("INSERT INTO items TABLE source")
-    runs = rounds(steps, short_form if dual_write else [("copy", None, "postgres")])
-    for crashes, db_count in zip(runs, itertools.cycle([3, 2])):
+    for crashes, db_count in zip(rounds(steps, short_form), itertools.cycle([3, 2])):
         scene.sql(f"SELECT mysql_shard.set_db_count('items_draft', {db_count})")
         with scene.in_use():
             scene.survive(reshard(dual_write), crashes)
