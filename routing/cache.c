@@ -158,7 +158,8 @@ ms_routing_confine(const Routing *routing, Shard *shard)
 							 .verified = true,
 							 .nshards = 1,
 							 .shards = shard,
-							 .rules = routing->rules};
+							 .rules = routing->rules,
+							 .draft = routing->draft};
 }
 
 const Routing *

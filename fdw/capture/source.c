@@ -394,9 +394,11 @@ ms_await_commits(Source *source)
 		Micros waited = ms_now() - started;
 
 		if (waited > COMMIT_PATIENCE)
-			raise_objection(&source->db,
-							(Objection){"a commit is in the log, but does not end",
-										.passing = true});
+			raise_objection(
+				&source->db,
+				(Objection){"a commit is in the log, but does not end",
+							"After a crash, end the branches that XA RECOVER lists.",
+							true});
 		pg_usleep(Min(waited / 4, 100 * MILLISECOND));
 		CHECK_FOR_INTERRUPTS();
 	}

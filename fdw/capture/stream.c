@@ -118,6 +118,7 @@ log_in(Stream *stream)
 						 should_give_up, stream);
 	if (client == NULL)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	ms_client_expect_binlog(client);
 	while (must_repeat(stream, ms_client_connect(client)))
 		;
 	while (must_repeat(stream, ms_client_query(client, SETUP, strlen(SETUP))))

@@ -313,6 +313,12 @@ library_unwind(Client *client)
 	} while (events != 0);
 }
 
+/* Its waits ask give_up, so it needs no timeout. */
+void
+ms_client_expect_binlog(Client *client)
+{
+}
+
 int
 ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 					  uint32_t replica_id)
@@ -468,6 +474,14 @@ library_unwind(Client *client)
 	(void) shutdown(ms_client_socket(client), SHUT_RDWR);
 }
 
+void
+ms_client_expect_binlog(Client *client)
+{
+	unsigned int seconds = CLIENT_BINLOG_PATIENCE;
+
+	(void) mysql_options(client->mysql, MYSQL_OPT_READ_TIMEOUT, &seconds);
+}
+
 int
 ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 					  uint32_t replica_id)
@@ -475,7 +489,6 @@ ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 	MYSQL_RPL dump = {
 		.file_name = file, .start_position = offset, .server_id = replica_id};
 
-	my_net_set_read_timeout(&client->mysql->net, CLIENT_BINLOG_PATIENCE);
 	return mysql_binlog_open(client->mysql, &dump) ? CLIENT_FAILED : CLIENT_DONE;
 }
 

@@ -84,6 +84,7 @@ extern int ms_client_warning_count(const Client *client);
  * never asks, and fails after CLIENT_BINLOG_PATIENCE seconds of silence.
  */
 #define CLIENT_BINLOG_PATIENCE 15
+extern void ms_client_expect_binlog(Client *client); /* before it connects */
 extern int ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 								 uint32_t replica_id);
 extern int ms_client_read_binlog(Client *client, const unsigned char **event,
