@@ -87,6 +87,24 @@ def test_savepoint_cannot_save_a_deadlock_victim(bank, pg, connect, first):
     assert changes(bank) == {winner: 1, winner + 1: 1}
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_deadlock_victim_can_retry(bank, pg, connect, first):
+    """The server refuses the XA END of a branch that it has rolled back."""
+
+    def finish(session, account):
+        outcome = sqlstate_of(session, WHOLE.format(account))
+        session.execute("ROLLBACK")
+        session.execute(WHOLE.format(account))
+        return outcome
+
+    sessions = [pg, connect()]
+    for n, session in enumerate(sessions):
+        session.execute(f"BEGIN; {WHOLE.format(first + 2 * n)}")
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(finish, sessions, [first + 2, first])) == ["", "40P01"]
+    assert changes(bank) == {first: 1, first + 2: 1}
+
+
 def test_lost_connection_fails_the_commit(bank, pg):
     ours = "SELECT connection_id FROM mysql_shard.connections WHERE port = %s"
     for shard in bank:

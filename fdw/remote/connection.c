@@ -363,7 +363,10 @@ handle_error(Connection *connection)
 		end_packet(connection);
 	}
 	else
-		ms_connection_fail(connection, failure, false); /* its state is unknown */
+	{
+		/* Its state is unknown, but the next transaction need not suffer for that. */
+		ms_connection_fail(connection, failure, request->continues);
+	}
 }
 
 /* Has the call that returned this status succeeded? */
