@@ -1,5 +1,6 @@
 """Builds the extension and installs it in a private copy of PostgreSQL."""
 
+import fcntl
 import os
 import shutil
 import sys
@@ -78,9 +79,11 @@ class Build:
             command += ["CC=gcc", f"CFLAGS={flags}"]
         # The options and variables of a make that runs us are not meant for this one.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
-        warnings = run(
-            [*command, "install"], cwd=self._directory(checkout), env=environment
-        )
+        with (checkout / "Makefile").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # other clusters share the objects
+            warnings = run(
+                [*command, "install"], cwd=self._directory(checkout), env=environment
+            )
         if warnings:
             print(warnings, file=sys.stderr)
 

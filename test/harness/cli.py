@@ -96,9 +96,8 @@ def installcheck(arguments: argparse.Namespace) -> int:
 
 
 def test(arguments: argparse.Namespace) -> int:
-    """Run every test on a new cluster."""
-    with start(arguments) as cluster:
-        return report(*run_suite(cluster))
+    """Run every test on new clusters."""
+    return report(*run_suite(lambda: start(arguments)))
 
 
 def matrix(arguments: argparse.Namespace) -> int:

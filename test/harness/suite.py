@@ -1,10 +1,13 @@
-"""The whole test suite, on one cluster or on each of the version matrix."""
+"""The whole test suite, for one choice of versions or for each of the version matrix."""
 
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO
 from xml.etree import ElementTree
 
 from .cluster import Cluster
@@ -21,30 +24,47 @@ MATRIX = [
     ("17", ["mariadb", "mysql80", "mysql84", "mysql96"], None),
 ]
 
+# Much of a test's time is spent waiting, so these run on a cluster of their own.
+ALONGSIDE = ["test/remote", "test/rollups"]
 
-def run_suite(cluster: Cluster) -> tuple[int, int]:
-    """Return how many tests passed and how many failed."""
-    passed, failed = run_regress(cluster, [], cluster.postgres.environment())
-    if failed:
-        print(*DIFFS.read_text().splitlines()[:200], sep="\n")
-    pytest_passed, pytest_failed = _run_pytest(cluster)
-    return passed + pytest_passed, failed + pytest_failed
+Counts = tuple[int, int]  # how many tests passed and how many failed
 
 
-def run_matrix() -> tuple[int, int]:
-    results = []
+def run_suite(start: Callable[[], Cluster]) -> Counts:
+    with start() as first, start() as second:
+        log = second.directory / "pytest.log"
+        with log.open("w") as file, _pytest(second, ALONGSIDE, file) as alongside:
+            counts = [run_regress(first, [], first.postgres.environment())]
+            if counts[0][1]:
+                print(*DIFFS.read_text().splitlines()[:200], sep="\n")
+            with _pytest(first, [f"--ignore={path}" for path in ALONGSIDE]) as others:
+                counts += [others(), alongside()]
+        print(log.read_text(errors="replace"), end="")
+    return _total(counts)
+
+
+def run_matrix() -> Counts:
+    results = {}
     for postgres, kinds, client in MATRIX:
         title = f"PostgreSQL {postgres}, {'+'.join(sorted(set(kinds)))}"
         title += f", {client or 'default'} client"
         print("===", title)
-        with Cluster.start(kinds, postgres=postgres, client=client) as cluster:
-            results.append((title, *run_suite(cluster)))
-    for title, passed, failed in results:
+        start = partial(Cluster.start, kinds, postgres=postgres, client=client)
+        results[title] = run_suite(start)
+    for title, (passed, failed) in results.items():
         print(f"{title}: {passed} passed, {failed} failed")
-    return sum(result[1] for result in results), sum(result[2] for result in results)
+    return _total(list(results.values()))
 
 
-def _run_pytest(cluster: Cluster) -> tuple[int, int]:
+def _total(counts: list[Counts]) -> Counts:
+    return sum(count[0] for count in counts), sum(count[1] for count in counts)
+
+
+@contextmanager
+def _pytest(
+    cluster: Cluster, arguments: list[str], output: IO[str] | None = None
+) -> Iterator[Callable[[], Counts]]:
+    """Start pytest, and give a function that waits for it."""
     report = cluster.directory / "pytest.xml"
     scratch = cluster.directory / "tmp"
     scratch.mkdir()
@@ -57,18 +77,25 @@ def _run_pytest(cluster: Cluster) -> tuple[int, int]:
         "PG_CONFIG": str(cluster.build.pg_config),
         "MYSQL_CONFIG": str(cluster.build.mysql_config),
     }
-    command = [sys.executable, "-m", "pytest", "-q", f"--junit-xml={report}"]
     pytest = subprocess.Popen(
-        command, cwd=CHECKOUT, env=environment, start_new_session=True
+        [sys.executable, "-m", "pytest", "-q", f"--junit-xml={report}", *arguments],
+        cwd=CHECKOUT,
+        env=environment,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
     )
+
+    def wait() -> Counts:
+        if pytest.wait() not in (0, 1):
+            return 0, 1
+        counts = ElementTree.parse(report).getroot()[0].attrib
+        failed = int(counts["failures"]) + int(counts["errors"])
+        return int(counts["tests"]) - int(counts["skipped"]) - failed, failed
+
     try:
-        pytest.wait()
+        yield wait
     finally:
         with uninterrupted(), suppress(ProcessLookupError):
             os.killpg(pytest.pid, signal.SIGKILL)
             pytest.wait()
-    if pytest.returncode not in (0, 1):
-        return 0, 1
-    counts = ElementTree.parse(report).getroot()[0].attrib
-    failed = int(counts["failures"]) + int(counts["errors"])
-    return int(counts["tests"]) - int(counts["skipped"]) - failed, failed
