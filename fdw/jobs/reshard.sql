@@ -341,7 +341,7 @@ END $$;
 
 CREATE PROCEDURE mysql_shard.reshard(logical_table regclass, draft regclass,
     dual_write boolean DEFAULT false, until text DEFAULT 'end',
-    chunk_rows integer DEFAULT 5000, max_rate double precision DEFAULT NULL)
+    chunk_rows integer DEFAULT 2000, max_rate double precision DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     job bigint := mysql_shard._begin_reshard(logical_table, draft,
@@ -353,7 +353,7 @@ END $$;
 COMMENT ON PROCEDURE mysql_shard.reshard IS 'gives a table a draft''s rules, and moves its rows';
 
 CREATE PROCEDURE mysql_shard.abandon_reshard(logical_table regclass,
-    chunk_rows integer DEFAULT 5000, max_rate double precision DEFAULT NULL)
+    chunk_rows integer DEFAULT 2000, max_rate double precision DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     job bigint;
