@@ -301,13 +301,14 @@ ms_is_copy(const Move *move, int shard, const Datum *values, const bool *isnull)
 }
 
 bool
-ms_is_twin(const Move *move, int own_shard, const Datum *values, const bool *isnull)
+ms_is_twin(const Routing *routing, int own_shard, const Datum *values,
+		   const bool *isnull)
 {
-	int shard = move->active->to_both[own_shard];
+	const Move *move = routing->move;
 
-	return !fits(move->active, shard, values, isnull) &&
-		   fits(move->active == &move->from ? &move->to : &move->from, shard, values,
-				isnull);
+	return ms_hides_rows(routing) && !ms_row_fits(routing, own_shard, values, isnull) &&
+		   fits(move->active == &move->from ? &move->to : &move->from,
+				move->active->to_both[own_shard], values, isnull);
 }
 
 static void

@@ -70,7 +70,7 @@ extern int ms_destination(const Move *move, int shard, const Datum *values,
 						  const bool *isnull);
 
 /* Must queries pass over this row of one of the table's own shards? */
-extern bool ms_is_twin(const Move *move, int own_shard, const Datum *values,
+extern bool ms_is_twin(const Routing *routing, int own_shard, const Datum *values,
 					   const bool *isnull);
 
 static inline bool

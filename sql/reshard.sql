@@ -49,6 +49,7 @@ SELECT test.verdict(query) FROM unnest(ARRAY[
     'SELECT count(*) FROM users JOIN generate_series(1, 3) score USING (score)',
     'SELECT name FROM users WHERE id IN (SELECT n * n FROM generate_series(1, 50) n)']) query;
 SELECT * FROM mysql_shard.verify('copy.users', 'users');
+ANALYZE users;
 CALL mysql_shard.abandon_reshard('users');
 CALL mysql_shard.reshard('users', 'users_draft', chunk_rows => 300);
 TABLE sizes;
@@ -192,6 +193,7 @@ CALL mysql_shard.reshard('logs', 'notes');
 CALL mysql_shard.reshard('logs_draft', 'logs');
 CALL mysql_shard.reshard('logs', NULL);
 CALL mysql_shard.reshard('logs', 'logs_draft', until => 'soon');
+SELECT mysql_shard.create_draft('users', 'copy.later');
 SELECT mysql_shard.add_node('users', 1);
 SELECT mysql_shard.add_node('users_draft', 9);
 SELECT mysql_shard.add_node('users_draft', 0);

@@ -41,6 +41,10 @@ DECLARE
     fleet name := mysql_shard._begin_editing(logical_table);
     draft text;
 BEGIN
+    IF cardinality(parse_ident(name)) > 1 THEN
+        RAISE invalid_name USING MESSAGE = 'the name of a draft takes no schema',
+            DETAIL = 'A draft is in the schema of its table.';
+    END IF;
     SELECT format('%s.%I', relnamespace::regnamespace,
                   coalesce((parse_ident(name))[1], left(relname, 57) || '_draft'))
     INTO draft FROM pg_class WHERE oid = logical_table;

@@ -360,7 +360,8 @@ DECLARE
 BEGIN
     IF mysql_shard._option(logical_table, 'move_state') IS NULL THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = pg_catalog.format('%s is not being resharded', logical_table);
+            MESSAGE = pg_catalog.format('%s is not being resharded',
+                                        coalesce(logical_table::text, 'null'));
     END IF;
     job := mysql_shard._begin_reshard(logical_table, mysql_shard._move_partner(logical_table),
                                       'abandoned', 'end', chunk_rows, max_rate);

@@ -53,9 +53,8 @@ ms_hides_current_row(ShardScan *scan, const Statement *statement)
 				ms_read_value(&scan->readers[n], &statement->select->forms[n],
 							  statement->result, n, &isnull[output->varattno - 1]);
 	}
-	hides =
-		ms_is_twin(table->routing->move,
-				   bms_singleton_member(statement->unit->shards[0]), values, isnull);
+	hides = ms_is_twin(table->routing, bms_singleton_member(statement->unit->shards[0]),
+					   values, isnull);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scan->twin_memory);
 	CHECK_FOR_INTERRUPTS();

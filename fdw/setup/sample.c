@@ -266,8 +266,7 @@ visit_row(Reading *reading, const RemoteResult *result)
 			ms_read_value(&column->reader, &form, result, position,
 						  &reading->isnull[column->attnum - 1]);
 	}
-	if (!ms_hides_rows(routing) ||
-		!ms_is_twin(routing->move, shard, reading->values, reading->isnull))
+	if (!ms_is_twin(routing, shard, reading->values, reading->isnull))
 		reading->sampler->visit(reading->sampler, shard, reading->values,
 								reading->isnull);
 	MemoryContextSwitchTo(caller);

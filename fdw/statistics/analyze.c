@@ -23,6 +23,7 @@
 #include "fdw/setup/check.h"
 #include "fdw/statistics/analyze.h"
 #include "fdw/statistics/measure.h"
+#include "routing/move.h"
 
 #define VARNO 1
 
@@ -139,6 +140,7 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 	while ((result = ms_batch_next(fanout->batch)) != NULL)
 	{
 		const Statement *statement = result->owner;
+		int shard = (int) (statement->unit->driver - routing->shards);
 		MemoryContext outer = MemoryContextSwitchTo(row_memory);
 
 		CHECK_FOR_INTERRUPTS();
@@ -150,8 +152,8 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 				ms_read_value(&readers[n], &statement->select->forms[n], result, n,
 							  &isnull[column->varattno - 1]);
 		}
-		ms_refuse_misplaced(routing, (int) (statement->unit->driver - routing->shards),
-							values, isnull);
+		if (!ms_is_twin(routing, shard, values, isnull))
+			ms_refuse_misplaced(routing, shard, values, isnull);
 		MemoryContextSwitchTo(outer);
 		offer_row(reservoir, descriptor, values, isnull);
 		MemoryContextReset(row_memory);
