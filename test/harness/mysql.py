@@ -143,7 +143,7 @@ class MySQL(Server):
         status = "MASTER" if source.kind in ["mariadb", "mysql80"] else "BINARY LOG"
         file, position = source.sql(f"SHOW {status} STATUS")[0][:2]
         settings = f"HOST='{HOST}' PORT={source.port} USER='root' DELAY={delay}"
-        settings += f" LOG_FILE='{file}' LOG_POS={position}"
+        settings += f" LOG_FILE='{file}' LOG_POS={position} SSL=0"
         self.sql(
             f"CHANGE {'MASTER' if source.is_mariadb else 'REPLICATION SOURCE'} TO "
             + ", ".join(f"{word}_{setting}" for setting in settings.split())

@@ -10,10 +10,11 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 import pymysql
+from psycopg.errors import ObjectNotInPrerequisiteState as NotCaughtUp
 
 from bank import eventually
 from sales import TOTALS, check, create_rollup, end_worker, status
@@ -181,8 +182,9 @@ def test_crashes(cluster, database, pg, shards):
             with cluster.postgres.connect(database) as pg:
                 time.sleep(dice.uniform(0.02, 0.3))
                 crash(victim, dice, cluster, pg, shard)
-            with cluster.postgres.connect(database) as pg:
-                pg.execute("SELECT mysql_shard.await_rollup('totals')")
+            # A branch whose commit the crash has cut short may hold the rollup up.
+            with cluster.postgres.connect(database) as pg, suppress(NotCaughtUp):
+                pg.execute("SELECT mysql_shard.await_rollup('totals', '3 s')")
         settle_branches(dice, shards, tally)
 
         with cluster.postgres.connect(database) as pg:

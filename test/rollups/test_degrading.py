@@ -234,3 +234,27 @@ def has_caught_up(replica, rows=40):
     return replica.sql("SHOW TABLES FROM shop_0") and replica.sql(
         "SELECT count(*) FROM shop_0.sales_0"
     ) == [(rows,)]
+
+
+def test_resharding(pg, shards):
+    create_rollup(pg)
+    pg.execute("SELECT mysql_shard.create_feed('search', 'sales')")
+    check(pg)
+    pg.execute(
+        "SELECT mysql_shard.create_draft('sales');"
+        "ALTER FOREIGN TABLE sales_draft OPTIONS (SET db_algorithm 'crc32')"
+    )
+    reshard = "CALL mysql_shard.reshard('sales', 'sales_draft', true, '{}')"
+    for step, phase in enumerate(["copy", "switch"]):
+        pg.execute(reshard.format(phase))
+        pg.execute(f"DELETE FROM sales WHERE item = {step}")
+        eventually(lambda: not status(pg, "fresh"))
+        assert status(pg, "state") == "paused"
+        assert rows_of(pg, "totals") == rows_of(pg, f"({TOTALS})")
+        assert rows_of(pg, "(SELECT sum(count) FROM totals)") == [f"({32 - 8 * step})"]
+    pg.execute(reshard.format("end"))
+    with scanning(pg, 0):
+        shards[0].sql("UPDATE sales_0 SET quantity = 8")
+    assert status(pg, "scans") == 4
+    first = "SELECT operation, shard FROM mysql_shard.read_feed('search', 1)"
+    eventually(lambda: pg.execute(first).fetchall() == [("resync", None)])
