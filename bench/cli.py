@@ -11,7 +11,7 @@ import psycopg
 from harness import Cluster, HarnessError
 
 from . import chart, report
-from . import jobs, writes  # noqa: F401 (they add their scenarios)
+from . import jobs, rollups, writes  # noqa: F401 (they add their scenarios)
 from .fleet import Fleet, locked, note, open_fleet
 from .options import BenchError, choose, parse_options
 from .scenarios import CONTENDERS, INTERFACES, SCENARIOS

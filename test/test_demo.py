@@ -35,6 +35,7 @@ def test_tour_without_a_terminal(scratch):
     assert "Shards: 1 of 16" in tour
     assert "Merge: priority queue" in tour
     assert tour.count("Remote SQL: SELECT") >= 5
+    assert tour.count(" | 5000.00") == 1  # the rollup, after a write to MySQL
 
 
 def test_psql_opens_on_a_terminal_and_survives_ctrl_c(scratch):

@@ -29,3 +29,20 @@ SELECT db_index, table_name FROM mysql_shard.route('orders', '42', '10500');
 \set query 'SELECT category, sum(price) FROM orders JOIN items ON item_id = grab_item_id\nGROUP BY 1 ORDER BY 1'
 :query;
 \ir plan.sql
+
+\echo '== A rollup stores an answer in PostgreSQL, so that reading it costs the shards nothing.\n'
+SELECT mysql_shard.create_rollup('item_totals',
+    'SELECT grab_item_id, count(*), sum(price), max(price) FROM orders GROUP BY 1');
+\o /dev/null
+SELECT mysql_shard.await_rollup('item_totals');
+\o
+SELECT * FROM item_totals WHERE grab_item_id = 42;
+
+\echo '== An application writes straight to MySQL, and the rollup follows its binlog.\n'
+\setenv WRITE 'UPDATE order_0 SET price = 5000 WHERE grab_item_id = 42 LIMIT 1'
+\! echo "mysql> $WRITE;"; $SHOP_2 -e "$WRITE"
+\o /dev/null
+SELECT mysql_shard.await_rollup('item_totals');
+\o
+SELECT * FROM item_totals WHERE grab_item_id = 42;
+SELECT rollup, mode, state, lag FROM mysql_shard.rollup_status;

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "fdw/capture/binlog.h"
 #include "fdw/convert.h"
 #include "routing/pattern.h"
 
@@ -127,6 +128,71 @@ fuzz_pattern(char *input, int length)
 		(void) ms_pattern_match(ms_pattern_parse(input), name, &fields);
 }
 
+/* Reads all that a follower would.  Returns the width of the last table map. */
+static int
+read_event(BinlogEvent *event, int ncolumns)
+{
+	static StoredColumn columns[BINLOG_MAX_COLUMNS];
+	static Cell cells[BINLOG_MAX_COLUMNS];
+	char text[BINLOG_TEXT_SIZE];
+	Bytes rest;
+
+	if (event->kind == EVENT_TABLE_MAP)
+		return ms_binlog_columns(event->body, columns);
+	(void) ms_binlog_classify(event->body, &rest);
+	(void) ms_binlog_mentions(event->name, "shop");
+	(void) ms_binlog_mentions(event->body, "t");
+	if (ncolumns <= 0 || event->ncolumns != (size_t) ncolumns)
+		return ncolumns;
+
+	for (int image = 0;
+		 event->body.length > 0 && ms_binlog_take_image(event, image, columns, cells);
+		 image = event->kind == EVENT_UPDATE && image == 0)
+	{
+		for (int i = 0; i < ncolumns; i++)
+		{
+			if (cells[i].present && !cells[i].isnull &&
+				!ms_binlog_spell(&columns[i], image, cells[i].bytes, text))
+				(void) ms_binlog_mentions(cells[i].bytes, "t");
+		}
+	}
+	return ncolumns;
+}
+
+/* Events as a file has them.  Each is copied, so that reading past it is seen. */
+static void
+fuzz_binlog(char *input, int length)
+{
+	Bytes log = {(uint8 *) input, length};
+	BinlogParser parser = {0};
+	int ncolumns = 0;
+	bool intact = true;
+
+	while (intact && log.length > 0)
+	{
+		Bytes header = log;
+		Bytes bytes;
+		BinlogEvent event;
+		uint64 size;
+		uint8 *copy;
+
+		(void) ms_take(&header, 9);
+		size = ms_take_little(&header, 4);
+		bytes = ms_take(&log, Min(size, log.length));
+		copy = memcpy(malloc(bytes.length), bytes.data, bytes.length);
+		intact = ms_binlog_parse(&parser, (Bytes){copy, bytes.length}, &event);
+		while (intact)
+		{
+			ncolumns = read_event(&event, ncolumns);
+			if (parser.payload_left == 0)
+				break;
+			intact = ms_binlog_next_in_payload(&parser, &event);
+		}
+		free(copy);
+	}
+	ms_binlog_free(&parser);
+}
+
 /* The parameter of an SQL statement. */
 static void
 fuzz_statement(char *input, int length)
@@ -194,6 +260,8 @@ ms_fuzz(PG_FUNCTION_ARGS)
 		target = fuzz_value;
 	else if (strcmp(name, "pattern") == 0)
 		target = fuzz_pattern;
+	else if (strcmp(name, "binlog") == 0)
+		target = fuzz_binlog;
 	else
 	{
 		target = fuzz_statement;
