@@ -7,6 +7,9 @@ PG_CONFIG ?= pg_config
 MYSQL_CONFIG ?= mysql_config
 export PG_CONFIG MYSQL_CONFIG
 
+STANDARD = -std=gnu23
+OLDEST_GCC = 16
+
 SOURCE_DIRS = $(wildcard fdw routing pushdown merge)
 SOURCES := $(sort $(shell find $(SOURCE_DIRS) -name '*.c'))
 OBJS = $(SOURCES:.c=.o)
@@ -19,7 +22,7 @@ SCRIPT_PARTS = $(BASE_PARTS) \
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 
 PG_CPPFLAGS = -I$(srcdir) $(shell $(MYSQL_CONFIG) --include)
-PG_CFLAGS = -MMD -MP $(if $(WERROR),-Werror)
+PG_CFLAGS = $(STANDARD) -MMD -MP $(if $(WERROR),-Werror)
 SHLIB_LINK = $(shell $(MYSQL_CONFIG) --libs) -lxxhash -lz -lzstd -lcrypto
 
 # A client library outside the system's directories must win over one inside them.
@@ -48,6 +51,11 @@ endif
 include $(PGXS)
 -include $(OBJS:.o=.d)
 
+COMPILER_VERSION := $(firstword $(subst ., ,$(shell $(CC) -dumpversion)) 0)
+ifeq ($(shell [ $(COMPILER_VERSION) -ge $(OLDEST_GCC) ] && echo enough),)
+$(error GCC $(OLDEST_GCC) or later is needed, and "$(CC)" is not that; name it with CC=)
+endif
+
 $(DATA_built): $(SCRIPT_PARTS)
 	cat $(SCRIPT_PARTS) > $@
 
@@ -58,7 +66,7 @@ installcheck:
 tidy: $(SOURCES:=.tidy)
 bench/client.c.tidy: override CPPFLAGS += -I$(includedir)
 %.c.tidy: %.c
-	clang-tidy --quiet $< -- -I. $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
+	clang-tidy-22 --quiet $< -- $(STANDARD) -I. $(patsubst -I/%,-isystem /%,$(CPPFLAGS))
 
 endif
 

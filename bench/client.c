@@ -18,7 +18,6 @@
  * and ends the program.
  */
 #include <poll.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -35,9 +35,10 @@ def program() -> Path:
         pg_config = programs.system_program("pg_config")
         mysql_config = programs.system_program("mariadb_config")
         PROGRAM.parent.mkdir(exist_ok=True)
-        flags = ["-O2", "-Wall", f"-I{run([pg_config, '--includedir'])}", "-lpq"]
+        flags = ["-std=gnu23", "-O2", "-Wall", "-lpq"]
+        flags.append(f"-I{run([pg_config, '--includedir'])}")
         flags += shlex.split(run([mysql_config, "--include", "--libs"]))
-        run(["cc", "-o", PROGRAM, SOURCE, *flags])
+        run(["gcc", "-o", PROGRAM, SOURCE, *flags])
     return PROGRAM
 
 

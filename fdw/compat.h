@@ -9,6 +9,7 @@
 #define MS_COMPAT_H
 
 #include "commands/explain.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "storage/latch.h"
@@ -26,7 +27,7 @@
 #define ms_explains_generic_plan(es) ((es)->generic)
 typedef RTEPermissionInfo RelationPermissions;
 #define ms_decode_zone_abbreviation(name, type, offset, zone)                          \
-	DecodeTimezoneAbbrev(0, name, type, offset, zone, &(DateTimeErrorExtra){0})
+	DecodeTimezoneAbbrev(0, name, type, offset, zone, &(DateTimeErrorExtra) {})
 #define ms_add_permissions(query, entry)                                               \
 	addRTEPermissionInfo(&(query)->rteperminfos, entry)
 #define ms_create_groupingsets_path(root, rel, input, strategy, rollups, costs,        \
@@ -170,6 +171,17 @@ ms_find_setting(const char *name)
 	((query)->hasGroupRTE ? flatten_group_exprs(NULL, query, expr) : (expr))
 #else
 #define ms_ungrouped(query, expr) (expr)
+#endif
+
+#if PG_VERSION_NUM < 160000
+/* 15 declares its callbacks with (), which in C23 means that they take nothing. */
+#define ms_callback(result, function) ((result (*)())(pg_funcptr_t) (function))
+#define expression_tree_walker(node, walker, context)                                  \
+	expression_tree_walker(node, ms_callback(bool, walker), context)
+#define expression_tree_mutator(node, mutator, context)                                \
+	expression_tree_mutator(node, ms_callback(Node *, mutator), context)
+#define query_tree_walker(query, walker, context, flags)                               \
+	query_tree_walker(query, ms_callback(bool, walker), context, flags)
 #endif
 
 /* Loops over the members of a Bitmapset. */

@@ -94,7 +94,7 @@ naming_the_column(Datum (*convert)(Field *, Datum), Field *field, Datum argument
 }
 
 static Datum
-call_input_function(Field *field, Datum unused)
+call_input_function(Field *field, Datum)
 {
 	Reader *reader = field->reader;
 

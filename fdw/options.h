@@ -23,7 +23,7 @@ extern void ms_validate_options(List *options, Oid catalog);
 /* Ready-made values of OptionSpec.check, and the error for all others to raise. */
 extern void ms_check_bool(DefElem *option);
 extern void ms_check_not_empty(DefElem *option);
-extern void ms_bad_option_value(DefElem *option, const char *hint);
+[[noreturn]] extern void ms_bad_option_value(DefElem *option, const char *hint);
 
 /* An option, or its value as it was typed; NULL if it is not set. */
 extern DefElem *ms_find_option(List *options, const char *name);

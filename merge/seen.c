@@ -16,7 +16,7 @@ typedef struct SeenValue
 
 /* Fibonacci hashing spreads runs of ids evenly, in one multiplication. */
 #define SH_HASH_KEY(table, key)                                                        \
-	((uint32) (((uint64) (key) *UINT64CONST(0x9e3779b97f4a7c15)) >> 32))
+	((uint32) (((uint64) (key) * UINT64CONST(0x9e3779b97f4a7c15)) >> 32))
 #define SH_PREFIX seen
 #define SH_ELEMENT_TYPE SeenValue
 #define SH_KEY_TYPE Datum

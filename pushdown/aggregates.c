@@ -178,7 +178,7 @@ is_operator(Node *node, const char *name)
 
 /* Might the numeric come from a division, or from branches of different scales? */
 static bool
-scale_may_vary(Node *node, void *unused)
+scale_may_vary(Node *node, void *)
 {
 	List *branches = NIL;
 	int count = 0;

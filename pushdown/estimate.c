@@ -54,8 +54,8 @@ statistic_of(double distinct)
 {
 	TupleDesc descriptor =
 		lookup_rowtype_tupdesc(get_rel_type_id(StatisticRelationId), -1);
-	Datum values[Natts_pg_statistic] = {0};
-	bool isnull[Natts_pg_statistic] = {0};
+	Datum values[Natts_pg_statistic] = {};
+	bool isnull[Natts_pg_statistic] = {};
 	HeapTuple tuple;
 
 	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum((float4) distinct);

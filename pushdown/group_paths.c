@@ -177,7 +177,7 @@ split_step(const Step *step, Grouping start, List *tests)
 }
 
 static bool
-has_bare_column(Node *node, void *unused)
+has_bare_column(Node *node, void *)
 {
 	return node != NULL && !IsA(node, Aggref) &&
 		   (IsA(node, Var) || expression_tree_walker(node, has_bare_column, NULL));

@@ -22,7 +22,7 @@
 
 /* Grouping on MySQL is not worth it if it would leave this share of this many rows. */
 #define POOR_REDUCTION 0.9
-#define MANY_ROWS 100000
+#define MANY_ROWS 100'000
 
 /* A string column of up to 64 characters is likelier a label than free text. */
 #define MAX_LABEL_BYTES 256
@@ -172,7 +172,7 @@ static bool
 looks_unique(const Grouping *grouping, Var *column)
 {
 	const RemoteType *type = &ms_likely_type(grouping->query, column)->remote;
-	EstimationInfo estimate = {0};
+	EstimationInfo estimate = {};
 
 	estimate_num_groups(grouping->root, list_make1(column), MANY_ROWS, NULL, &estimate);
 	if (!(estimate.flags & SELFLAG_USED_DEFAULT))

@@ -26,7 +26,7 @@
 /* However small the table, this many keys are sent; however large, no more than that.
  */
 #define MIN_KEY_LIMIT 1000
-#define MAX_KEY_LIMIT 500000
+#define MAX_KEY_LIMIT 500'000
 
 /* Looking a key up in an index takes as long as reading this many rows. */
 #define ROWS_PER_LOOKUP 4
@@ -74,7 +74,7 @@ static JoinKeys
 find_keys(RelOptInfo *joinrel, RelOptInfo *scan, RelOptInfo *source, JoinType jointype,
 		  List *restrictions)
 {
-	JoinKeys keys = {0};
+	JoinKeys keys = {};
 
 	foreach_node(RestrictInfo, restriction, restrictions)
 	{

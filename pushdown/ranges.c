@@ -66,8 +66,8 @@ shift(Range *range, int64 low_by, int64 high_by)
 static void
 change_zone(Range *range, const pg_tz *zone, int sign)
 {
-	int64 least[2] = {0};
-	int64 greatest[2] = {0};
+	int64 least[2] = {};
+	int64 greatest[2] = {};
 
 	if (range->low != NO_LOW)
 		ms_zone_offsets_near(zone, range->low, &least[0], &greatest[0]);
@@ -243,7 +243,7 @@ range_of_difference(Range *range, Comparison comparison, List *ends,
 {
 	int side = known_value(ends, 0) != NULL ? 1 : 0;
 	const Const *fixed = known_value(ends, 1 - side);
-	Interval span = {0};
+	Interval span = {};
 	double days;
 	int64 ticks;
 
@@ -353,7 +353,7 @@ as_range(OpExpr *op)
 }
 
 Node *
-ms_time_ranges(Node *node, void *unused)
+ms_time_ranges(Node *node, void *)
 {
 	Node *range = NULL;
 

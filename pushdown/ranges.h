@@ -8,6 +8,6 @@
 #include "nodes/nodes.h"
 
 /* A mutator.  The result holds for the session's present time zone only. */
-extern Node *ms_time_ranges(Node *node, void *unused);
+extern Node *ms_time_ranges(Node *node, void *);
 
 #endif

@@ -96,7 +96,7 @@ ms_pruning_filters(const Routing *routing, Index varno, List *clauses)
 }
 
 static bool
-has_param(Node *node, void *unused)
+has_param(Node *node, void *)
 {
 	return node != NULL &&
 		   (IsA(node, Param) || expression_tree_walker(node, has_param, NULL));

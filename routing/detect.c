@@ -151,7 +151,7 @@ count_support(const Detector *detector, const Guess *guess)
 {
 	int128 *results = palloc(sizeof(int128) * list_length(detector->sample->rows));
 	Bitmapset *shards = NULL;
-	Support support = {0};
+	Support support = {};
 	Span own;
 
 	foreach_ptr(SampledRow, row, detector->sample->rows)

@@ -98,7 +98,7 @@ ms_key_value(const RoutingKey *key, Datum datum, KeyValue *value)
 {
 	Span number;
 
-	*value = (KeyValue){0};
+	*value = (KeyValue){};
 	switch (key->algorithm->key_class)
 	{
 		case KEY_NUMBER:

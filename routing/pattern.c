@@ -19,8 +19,8 @@
 #include "fdw/options.h"
 #include "routing/pattern.h"
 
-#define MAX_PATTERN_LENGTH 1000000
-#define MAX_NAMES 100000
+#define MAX_PATTERN_LENGTH 1'000'000
+#define MAX_NAMES 100'000
 #define MAX_NAME_LENGTH 1000
 #define MAX_DIGITS 18
 

@@ -158,7 +158,7 @@ static bool
 read_comparison(const Pruner *pruner, const RoutingKey *key, Node *clause,
 				Comparison *comparison)
 {
-	*comparison = (Comparison){0};
+	*comparison = (Comparison){};
 	if (IsA(clause, ScalarArrayOpExpr))
 	{
 		const ScalarArrayOpExpr *any = (ScalarArrayOpExpr *) clause;

@@ -83,7 +83,8 @@ extern const RuleGroup *ms_next_shared_group(const Routing *scheme, const Rule *
 extern void ms_rule_check(const Routing *scheme, const Rule *rule);
 extern void ms_rules_check_apart(const Routing *scheme, const Rule *a, const Rule *b);
 
-extern void ms_report_unknown_database(const Routing *scheme, const Rule *rule);
+[[noreturn]] extern void ms_report_unknown_database(const Routing *scheme,
+													const Rule *rule);
 
 /* Checks rules that did not come through the catalog's triggers. */
 extern void ms_rules_check_all(const Routing *routing);

@@ -9,7 +9,7 @@
 #include "routing/algorithm.h"
 
 /* The most databases, or table_count, that a table may have. */
-#define MAX_SHARD_COUNT 1000000000
+#define MAX_SHARD_COUNT 1'000'000'000
 
 extern const OptionSpec ms_routing_options[];
 

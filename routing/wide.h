@@ -22,8 +22,8 @@ typedef struct Span
 	int128 high;
 } Span;
 
-#define SPAN_ALL ((Span){-WIDE_MAX, WIDE_MAX})
-#define SPAN_EMPTY ((Span){WIDE_MAX, -WIDE_MAX})
+#define SPAN_ALL ((Span) {-WIDE_MAX, WIDE_MAX})
+#define SPAN_EMPTY ((Span) {WIDE_MAX, -WIDE_MAX})
 
 #define ms_compare(a, b) (((a) > (b)) - ((a) < (b)))
 

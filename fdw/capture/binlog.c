@@ -373,7 +373,7 @@ ms_binlog_free(BinlogParser *parser)
 	free(parser->inflated);
 	free(parser->unpacked);
 	ZSTD_freeDCtx(parser->zstd);
-	*parser = (BinlogParser){0};
+	*parser = (BinlogParser){};
 }
 
 /* CHAR, ENUM and SET; the high bits of a long CHAR's size hide in its real type. */
@@ -394,10 +394,10 @@ describe_fixed_string(Bytes *metadata, StoredColumn *column)
 static bool
 describe_column(Bytes *metadata, StoredColumn *column)
 {
-	static const uint8_t plain_sizes[] = {
-		[STORED_TINY] = 1, [STORED_SHORT] = 2,	  [STORED_INT24] = 3,
-		[STORED_LONG] = 4, [STORED_LONGLONG] = 8, [STORED_DATE] = 3,
-		[STORED_YEAR] = 1};
+	static const uint8_t plain_sizes[] = {[STORED_TINY] = 1,	 [STORED_SHORT] = 2,
+										  [STORED_INT24] = 3,	 [STORED_LONG] = 4,
+										  [STORED_LONGLONG] = 8, [STORED_DATE] = 3,
+										  [STORED_YEAR] = 1};
 	static const uint8_t whole_second_sizes[] = {
 		[STORED_TIMESTAMP] = 4, [STORED_DATETIME] = 5, [STORED_TIME] = 3};
 

@@ -70,7 +70,7 @@ extern bool ms_binlog_next_in_payload(BinlogParser *parser, BinlogEvent *event);
 extern void ms_binlog_free(BinlogParser *parser);
 
 /* The numbers by which a table map names types. */
-typedef enum StoredType
+typedef enum StoredType : uint8_t
 {
 	STORED_TINY = 1,
 	STORED_SHORT = 2,
@@ -100,7 +100,7 @@ typedef enum StoredType
 
 typedef struct StoredColumn
 {
-	uint8_t type;	/* a StoredType */
+	StoredType type;
 	uint8_t prefix; /* bytes that give a value's length; else it is size bytes long */
 	uint8_t precision;
 	uint8_t scale;

@@ -8,7 +8,6 @@
 #ifndef MS_CAPTURE_BYTES_H
 #define MS_CAPTURE_BYTES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,7 +25,7 @@ ms_take(Bytes *bytes, uint64_t count)
 
 	if (count > bytes->length)
 	{
-		*bytes = (Bytes){bytes->data, 0, true};
+		*bytes = (Bytes) {bytes->data, 0, true};
 		return *bytes;
 	}
 	bytes->data += count;

@@ -502,7 +502,7 @@ spell_string(const LayoutColumn *column, const StoredColumn *stored, Bytes bytes
 static char *
 spell_uuid(Bytes bytes)
 {
-	pg_uuid_t uuid = {0};
+	pg_uuid_t uuid = {};
 
 	if (bytes.length > UUID_LEN)
 		return NULL;

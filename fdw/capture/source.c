@@ -262,7 +262,7 @@ ms_choose_server(Source *source, const Bookmark *bookmark)
 static void
 read_end(Source *source, RemoteResult *result)
 {
-	source->end = (LogPosition){0};
+	source->end = (LogPosition){};
 	while (ms_result_next(result))
 	{
 		char **values = result->values;

@@ -144,7 +144,7 @@ bool
 ms_stream_next(Stream *stream, BinlogEvent *event)
 {
 	LogPosition *position = &stream->position;
-	Bytes bytes = {0};
+	Bytes bytes = {};
 
 	CHECK_FOR_INTERRUPTS();
 	if (ms_stream_is_in_payload(stream))

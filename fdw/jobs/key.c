@@ -148,7 +148,7 @@ static bool
 is_literal_for(const StoredColumn *column, const char *literal)
 {
 	const char *opening = column->spelling == SPELL_QUOTED ? "'" :
-						  column->charset == NULL		   ? "x'" :
+						  column->charset == NULL ? "x'" :
 													psprintf("_%s x'", column->charset);
 
 	if (column->spelling == SPELL_NUMBER)

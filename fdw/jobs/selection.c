@@ -25,7 +25,7 @@ static List *selection;
 static Oid selected_table;
 
 static void
-forget_selection(void *unused)
+forget_selection(void *)
 {
 	selection = NIL;
 }

@@ -495,7 +495,7 @@ ms_client_open_binlog(Client *client, const char *file, uint32_t offset,
 int
 ms_client_read_binlog(Client *client, const unsigned char **event, size_t *length)
 {
-	MYSQL_RPL dump = {0};
+	MYSQL_RPL dump = {};
 
 	if (mysql_binlog_fetch(client->mysql, &dump) != 0 || dump.size == 0)
 		return CLIENT_FAILED;

@@ -7,10 +7,9 @@
 #ifndef MS_REMOTE_COLUMN_H
 #define MS_REMOTE_COLUMN_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
-typedef enum RemoteKind
+typedef enum RemoteKind : uint8_t
 {
 	REMOTE_NULL,
 	REMOTE_INTEGER,
@@ -37,8 +36,8 @@ typedef struct RemoteType
 {
 	uint32_t length; /* bytes of a string, digits of DECIMAL, bits of BIT or integer */
 	uint16_t collation; /* MySQL's number for it; 0 unless the column holds text */
-	uint8_t kind;		/* a RemoteKind */
-	uint8_t scale;		/* fractional digits; REMOTE_FREE_SCALE for plain floats */
+	RemoteKind kind;
+	uint8_t scale; /* fractional digits; REMOTE_FREE_SCALE for plain floats */
 	bool is_unsigned;
 	bool zerofill;
 	bool not_null;

@@ -8,7 +8,7 @@
 
 #include "fdw/remote/connection.h"
 
-#define LONGEST_TIMEOUT_SECONDS 31536000
+#define LONGEST_TIMEOUT_SECONDS 31'536'000
 
 /*
  * Nothing that changes a result is left to the server's configuration.  Limits

@@ -108,7 +108,7 @@ static const KnownError known_errors[] = {
 static const KnownError *
 look_up(const Failure *failure)
 {
-	static const KnownError unknown = {0};
+	static const KnownError unknown = {};
 	static const KnownError invalid_date = {
 		1690, ERRCODE_DATETIME_FIELD_OVERFLOW,
 		"a column holds a value that " INVALID_DATE_MARK,

@@ -19,7 +19,7 @@
 #include "fdw/remote/settings.h"
 
 /* The longest timeout that MySQL accepts: a year. */
-#define MAX_TIMEOUT_SECONDS 31536000
+#define MAX_TIMEOUT_SECONDS 31'536'000
 
 /* In the order of SslMode and ReadFrom. */
 static const char *const ssl_modes[] = {"disable",	 "allow",		"prefer", "require",

@@ -152,7 +152,7 @@ extern char *ms_remote_text(const char *utf8);
 extern char *ms_failure_cause(const Failure *failure);
 
 /* The statement's SQL is shown only if it was running. */
-extern void ms_raise_failure(const Failure *failure, const Host *host,
-							 const RemoteResult *result, bool running);
+[[noreturn]] extern void ms_raise_failure(const Failure *failure, const Host *host,
+										  const RemoteResult *result, bool running);
 
 #endif

@@ -148,7 +148,7 @@ await_answers(List *sites)
 static void
 note_branch(Connection *connection, char **values)
 {
-	Orphan found = {0};
+	Orphan found = {};
 
 	foreach_ptr(Site, site, sites_being_asked)
 	{

@@ -66,7 +66,7 @@ ms_get_database_stats(PG_FUNCTION_ARGS)
 						  Int64GetDatum(stats->bytes),
 						  Int64GetDatum(stats->errors),
 						  Float8GetDatum((double) stats->time / MILLISECOND)};
-		bool nulls[lengthof(values)] = {0};
+		bool nulls[lengthof(values)] = {};
 
 		if (stats->queries > 0)
 			tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);

@@ -62,9 +62,9 @@ extern void ms_fanout_close(Fanout *fanout);
 extern List *ms_choose_units(const ShardQuery *query, const Writer *writer);
 
 /* Raises the error for types that the query does not suit. */
-extern void ms_fanout_raise_overtaken(const Fanout *fanout);
+[[noreturn]] extern void ms_fanout_raise_overtaken(const Fanout *fanout);
 
 /* For a plan that the shards have overtaken. */
-extern void ms_raise_stale_plan(Oid relid, const char *change);
+[[noreturn]] extern void ms_raise_stale_plan(Oid relid, const char *change);
 
 #endif

@@ -18,7 +18,7 @@
 #include "routing/source.h"
 
 /* Sampled rows of a table in all; enough to show a rule that is wrong. */
-#define TOTAL_SAMPLE_ROWS 1000000
+#define TOTAL_SAMPLE_ROWS 1'000'000
 
 /* MySQL's error numbers. */
 #define NO_SUCH_COLUMN 1054

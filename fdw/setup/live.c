@@ -18,7 +18,7 @@
 #include "routing/access.h"
 #include "routing/source.h"
 
-#define MAX_REMOTE_RULES 1000000
+#define MAX_REMOTE_RULES 1'000'000
 
 PG_FUNCTION_INFO_V1(ms_current_rules);
 

@@ -24,7 +24,7 @@
 #include "routing/move.h"
 
 #define MIN_SAMPLE_ROWS 4
-#define MAX_SAMPLE_ROWS 100000
+#define MAX_SAMPLE_ROWS 100'000
 #define PROGRESS_INTERVAL_MS 5000
 #define MAX_SHORT_BYTES 1024
 

@@ -17,14 +17,14 @@
 #define MAX_MEASURED 16
 #define LIFETIME_MS 60000
 
-#define DEFAULT_ROWS_PER_SHARD 100000.0
+#define DEFAULT_ROWS_PER_SHARD 100'000.0
 
 /*
  * InnoDB's figures can stay near 0 for a while after a load.  So a table that
  * seems to have few rows is counted, up to a limit.
  */
 #define FEW_ROWS 1000
-#define MAX_COUNTED 100000
+#define MAX_COUNTED 100'000
 
 typedef struct MeasuredShard
 {

@@ -17,7 +17,7 @@
 #include "merge/rollup/storage.h"
 
 /* Past so many, it is quicker to store the whole answer anew. */
-#define MAX_TOUCHED 100000
+#define MAX_TOUCHED 100'000
 #define BUCKET_DIGITS 20
 
 /* The column number of a key or measure, inside a loop over them. */

@@ -190,7 +190,7 @@ take_known(int64 id)
 }
 
 static void
-list_subscriptions(Subscription *unused, const ErrorData *none)
+list_subscriptions(Subscription *, const ErrorData *)
 {
 	uint64 count =
 		!OidIsValid(get_extension_oid("mysql_shard_fdw", true)) ?
@@ -216,7 +216,7 @@ list_subscriptions(Subscription *unused, const ErrorData *none)
 }
 
 static void
-take_round(Subscription *subscription, const ErrorData *none)
+take_round(Subscription *subscription, const ErrorData *)
 {
 	Micros started = ms_now();
 	Micros pause = IDLE_PAUSE;

@@ -28,10 +28,10 @@
 #define MAX_RECENT_SHIFT_DAYS 31
 
 /* The Julian day is this much more than TO_DAYS(). */
-#define JULIAN_AT_MYSQL_EPOCH 1721060
+#define JULIAN_AT_MYSQL_EPOCH 1'721'060
 
 /* The calendar repeats after this many days, which are 400 years. */
-#define CYCLE_DAYS 146097
+#define CYCLE_DAYS 146'097
 
 /* A unit of date_trunc or extract as one of DTK_*, or -1. */
 int
@@ -432,7 +432,7 @@ write_shift(Writer *writer, const Call *call)
 	int sign = call->rewrite->name[0] == '-' ? -1 : 1;
 	ValueClass class = ms_value_class(call->type);
 	Fragment *moment = call->arg[0];
-	Interval span = {0};
+	Interval span = {};
 
 	if (amount == NULL)
 		return moment;

@@ -213,12 +213,12 @@ find_rewrite(const char *name, List *args)
 {
 	static const Rewrite *const tables[] = {ms_number_rewrites, ms_text_rewrites,
 											ms_datetime_rewrites, ms_duration_rewrites};
-	char signature[MAX_ARGUMENTS + 1] = {0};
+	char signature[MAX_ARGUMENTS + 1] = {};
 
 	if (name == NULL || list_length(args) > MAX_ARGUMENTS)
 		return NULL;
 	foreach_ptr(Node, arg, args)
-		signature[foreach_current_index(arg)] = (char) ms_value_class(exprType(arg));
+		signature[foreach_current_index(arg)] = ms_value_class(exprType(arg));
 
 	for (int i = 0; i < lengthof(tables); i++)
 	{

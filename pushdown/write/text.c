@@ -29,8 +29,8 @@
 
 #define INNER_CHARACTERS "12345678bcdefghijklmnopqrstuvwxyBCDEFGHIJKLMNOPQRSTUVWXY"
 
-static const char *const exact_collation[] = {
-	[FLAVOR_MARIADB] = "utf8mb4_nopad_bin", [FLAVOR_MYSQL] = "utf8mb4_0900_bin"};
+static const char *const exact_collation[] = {[FLAVOR_MARIADB] = "utf8mb4_nopad_bin",
+											  [FLAVOR_MYSQL] = "utf8mb4_0900_bin"};
 
 static const char *const bytewise_locales[] = {"C", "POSIX", "C.UTF-8", "C.utf8", NULL};
 

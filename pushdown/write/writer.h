@@ -19,7 +19,7 @@
 #include "pushdown/query.h"
 
 /* Types that are written alike.  The letters spell the signatures of Rewrites. */
-typedef enum ValueClass
+typedef enum ValueClass : char
 {
 	CLASS_OTHER = '?',
 	CLASS_BOOL = 'b',

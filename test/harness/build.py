@@ -11,6 +11,7 @@ from .server import CHECKOUT, run
 
 EXTENSION = "mysql_shard_fdw"
 SOURCE_DIRS = ["fdw", "routing", "pushdown", "merge"]
+CLANG = "clang-22"  # as in sanitize.mk
 
 
 def sanitizer() -> str:
@@ -24,10 +25,10 @@ def sanitizer_prefix(directory: Path) -> list[str]:
         return []
     runtime = f"libclang_rt.asan-{os.uname().machine}.so"
     preload = directory / "preload.so"
-    run(["clang", "-shared", "-o", preload, CHECKOUT / "test/sanitize/preload.c"])
+    run([CLANG, "-shared", "-o", preload, CHECKOUT / "test/sanitize/preload.c"])
     return [
         "env",
-        f"LD_PRELOAD={run(['clang', f'-print-file-name={runtime}'])}:{preload}",
+        f"LD_PRELOAD={run([CLANG, f'-print-file-name={runtime}'])}:{preload}",
         # PostgreSQL leaves memory to its exit, and measures its own stack.
         "ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:detect_stack_use_after_return=0",
         "UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1",
@@ -72,11 +73,7 @@ class Build:
     def install(self, root: Path, checkout: Path) -> None:
         command = ["make", "--silent", f"--jobs={os.cpu_count()}", f"DESTDIR={root}"]
         command += [f"PG_CONFIG={self.pg_config}", f"MYSQL_CONFIG={self.mysql_config}"]
-        if not shutil.which(run([self.pg_config, "--cc"]).split()[0]):
-            # conda-forge names its own compiler, which is newer than Debian's.
-            flags = run([self.pg_config, "--cflags"])
-            flags = flags.replace("-Wmissing-variable-declarations", "")
-            command += ["CC=gcc", f"CFLAGS={flags}"]
+        command.append("CC=gcc")  # conda-forge's PostgreSQL names its own compiler
         # The options and variables of a make that runs us are not meant for this one.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("MAKE")}
         with (checkout / "Makefile").open() as lock:

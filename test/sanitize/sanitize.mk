@@ -1,6 +1,6 @@
 # The build for SANITIZE=check, and with libFuzzer for SANITIZE=fuzz.
 
-override CC = clang
+override CC = clang-22
 override CFLAGS = -O1 -g -fno-omit-frame-pointer -fwrapv -fno-strict-aliasing -w \
 	-fsanitize=address,undefined -fno-sanitize-recover=all -shared-libasan
 
@@ -13,5 +13,5 @@ OBJS += test/sanitize/targets.o
 
 # The sanitizers' runtime has stubs for libFuzzer's callbacks, which must not win.
 SHLIB_LINK += -Wl,-Bsymbolic-functions \
-	$(shell clang -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a) -lstdc++
+	$(shell $(CC) -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a) -lstdc++
 endif

@@ -164,7 +164,7 @@ static void
 fuzz_binlog(char *input, int length)
 {
 	Bytes log = {(uint8 *) input, length};
-	BinlogParser parser = {0};
+	BinlogParser parser = {};
 	int ncolumns = 0;
 	bool intact = true;
 
