@@ -47,10 +47,11 @@ ms_lock_subscription(Subscription *subscription)
 {
 	MemoryContext caller;
 
-	/* The state is not dumped, so a restored one has none. */
+	/* A restored one has no state.  One that is being dropped must not get it back. */
 	if (subscription->memory == NULL)
 		ms_catalog_spi("INSERT INTO mysql_shard.capture_state (id)"
 					   " SELECT id FROM mysql_shard._subscription" THIS_ONE
+					   " EXCEPT SELECT id FROM mysql_shard.capture_state"
 					   " ON CONFLICT DO NOTHING",
 					   subscription->id);
 	if (ms_catalog_spi("SELECT writer, fingerprint, unstored::int"
