@@ -138,7 +138,8 @@ keep_fields(Run *run)
 {
 	fflush(row_stream);
 	keep_row(run, row_text, row_length);
-	rewind(row_stream);
+	if (fseek(row_stream, 0, SEEK_SET) != 0)
+		fail("cannot reuse the buffer of a row");
 }
 
 static PGresult *

@@ -96,6 +96,7 @@ common_keys(const PageSource *source, const Cut *cut, const MergeRow *row)
 {
 	int n = 0;
 
+	Assert(cut->values != NULL);
 	while (n < source->nkeys &&
 		   ApplySortComparator(
 			   cut->values[n], cut->isnull[n], row->values[source->keys[n].ssup_attno],

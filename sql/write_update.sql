@@ -28,7 +28,7 @@ SELECT test.outcome('UPDATE accounts SET balance = NULL WHERE id = 1');
 SELECT test.outcome('UPDATE accounts SET balance = NULL WHERE id = 99');
 
 -- The rest is done by key.
-EXPLAIN (COSTS OFF) UPDATE accounts SET balance = balance / 3;
+EXPLAIN (COSTS OFF) UPDATE accounts SET balance = balance / id;
 UPDATE accounts SET balance = balance / 3 WHERE owner ~ '^n[12]';
 EXPLAIN (COSTS OFF) UPDATE accounts SET balance = length(owner), owner = (balance::int)::text;
 UPDATE accounts SET balance = length(owner), owner = (balance::int)::text WHERE id = 5

@@ -36,7 +36,7 @@ append_atom(StringInfo pattern, const char *c)
 	return next + strspn(next, "*+?");
 }
 
-/* Whatever matches the expression matches one of the patterns. */
+/* Whatever matches the expression matches one of the patterns; NIL if not simple. */
 List *
 ms_regex_patterns(const char *regex)
 {
@@ -64,7 +64,7 @@ ms_regex_patterns(const char *regex)
 		while (*c != '\0' && *c != '|' && !(*c == '$' && (c[1] == '\0' || c[1] == '|')))
 		{
 			if ((c = append_atom(&pattern, c)) == NULL)
-				return list_make1("%");
+				return NIL;
 		}
 		if (*c != '$' && !at_end)
 			appendStringInfoChar(&pattern, '%');

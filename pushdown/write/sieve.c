@@ -238,7 +238,13 @@ write_match(Writer *writer, const Match *match)
 
 		strings = NIL;
 		foreach_ptr(char, regex, regexes)
-			strings = list_concat(strings, ms_regex_patterns(regex));
+		{
+			List *patterns = ms_regex_patterns(regex);
+
+			if (patterns == NIL)
+				return "TRUE";
+			strings = list_concat(strings, patterns);
+		}
 	}
 	if (strings == NIL || list_length(strings) > MAX_ALTERNATIVES)
 		return strings == NIL ? "FALSE" : "TRUE";

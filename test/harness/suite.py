@@ -1,4 +1,4 @@
-"""The whole test suite, for one choice of versions or for each of the version matrix."""
+"""The whole test suite, for one choice of versions or for each row of the matrix."""
 
 import os
 import signal
