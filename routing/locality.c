@@ -3,7 +3,8 @@
  *		Works out where rows with equal keys are sure to meet.
  *
  * A live table may have other shards by the time that a plan runs, so for it
- * only what follows from its keys counts, and not what its rules happen to be.
+ * only what follows from its keys and its pattern counts, and not what its rules
+ * happen to be.
  */
 #include "postgres.h"
 
@@ -188,10 +189,53 @@ pair_the_rest(Pairing *pairing, const Routing *a, const Routing *b)
 	}
 }
 
+/* The db_count of all its rules, if each of those databases has one; else 0. */
+static int32
+full_db_count(const Routing *routing)
+{
+	const RuleIndex *index = routing->rules;
+
+	if (routing->live && routing->source->rule_table != NULL)
+		return 0;
+	return list_length(index->db_counts) == 1 &&
+				   linitial_int(index->db_counts) == index->ngroups ?
+			   index->ngroups :
+			   0;
+}
+
+static bool
+is_in_each_database(const Routing *routing)
+{
+	int count = 1;
+
+	for (int i = 1; i < routing->nshards; i++)
+		count += routing->shards[i].db != routing->shards[i - 1].db;
+	return count == list_length(routing->rules->databases);
+}
+
+/* The most that will hold of two tables, whatever shards they gain. */
+static Locality
+lasting_locality(const Pairing *pairing, const Routing *a, const Routing *b)
+{
+	bool b_grows = ms_may_gain_shards(b);
+
+	if (!b_grows && (!ms_may_gain_shards(a) ||
+					 ((b->broadcast || b->nshards == 1) && is_in_each_database(b))))
+		return LOCALITY_SHARD;
+	if (list_length(a->rules->databases) > 1 &&
+		(!pairing->same_db_key || full_db_count(a) == 0 ||
+		 full_db_count(a) != full_db_count(b)))
+		return LOCALITY_NONE;
+	if (pairing->same_db_key && !b_grows && b->rules->by_db_key == LOCALITY_SHARD)
+		return LOCALITY_SHARD;
+	return pairing->same_table_key && ms_periods_align(a, b) ? LOCALITY_SHARD :
+															   LOCALITY_DATABASE;
+}
+
 static void
 pair_tables(Pairing *pairing, const Routing *a, const Routing *b)
 {
-	pairing->locality = LOCALITY_SHARD;
+	pairing->locality = lasting_locality(pairing, a, b);
 	memset(pairing->partners, -1, sizeof(int) * a->nshards);
 	for (int i = 0;
 		 !b->broadcast && i < a->rules->nrules && pairing->locality != LOCALITY_NONE;
@@ -229,7 +273,7 @@ ms_join_locality(const Routing *a, List *a_attnums, const Routing *b, List *b_at
 {
 	Pairing *pairing;
 
-	if (a->server != b->server || a->live || b->live || (a->broadcast && !b->broadcast))
+	if (a->server != b->server || (a->broadcast && !b->broadcast))
 		return LOCALITY_NONE;
 
 	pairing = find_pairing(

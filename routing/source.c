@@ -183,6 +183,51 @@ ms_databases_to_list(const Routing *routing, Index varno, List *clauses)
 	return databases;
 }
 
+bool
+ms_may_gain_shards(const Routing *routing)
+{
+	const RuleSource *source = routing->source;
+	NameFields fields;
+
+	if (!routing->live)
+		return false;
+	if (source->pattern == NULL || !routing->verified ||
+		!ms_pattern_match(source->pattern, routing->shards[0].table_name, &fields))
+		return true;
+	return ms_has_key(&routing->table_key) &&
+		   (fields.year >= 0 || source->period_width != 0) &&
+		   frontier_of(routing)->nshards > 0;
+}
+
+/* Do the names alone give all periods?  If so, gives the fields of one of them. */
+static bool
+is_regular(const Routing *routing, NameFields *fields)
+{
+	if (!routing->live || routing->source->pattern == NULL)
+		return false;
+	for (int i = 0; i < routing->rules->nrules; i++)
+	{
+		const Rule *rule = &routing->rules->rules[i];
+
+		if (!rule->discovered && !follows_pattern(routing, rule))
+			return false;
+	}
+	return ms_pattern_match(routing->source->pattern, routing->shards[0].table_name,
+							fields);
+}
+
+bool
+ms_periods_align(const Routing *a, const Routing *b)
+{
+	NameFields x;
+	NameFields y;
+
+	return is_regular(a, &x) && is_regular(b, &y) && (x.year < 0) == (y.year < 0) &&
+		   (x.month < 0) == (y.month < 0) && (x.day < 0) == (y.day < 0) &&
+		   a->source->period_width == b->source->period_width &&
+		   a->source->period_origin == b->source->period_origin;
+}
+
 /* A new period is spread like the stored one before it. */
 static int32
 inherited_db_count(const RuleIndex *index, Span periods)

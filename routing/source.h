@@ -33,6 +33,12 @@ extern bool ms_periods_of_name(const Routing *routing, const char *name, Span *p
 /* The ShardDbs in which a table without a stored rule could matter to a query. */
 extern List *ms_databases_to_list(const Routing *routing, Index varno, List *clauses);
 
+/* Could a query find more shards than the routing has, other than by failing? */
+extern bool ms_may_gain_shards(const Routing *routing);
+
+/* Will each table of a, also a future one, have the periods of at most one of b? */
+extern bool ms_periods_align(const Routing *a, const Routing *b);
+
 /* The names of all tables in one database. */
 typedef struct Listing
 {
