@@ -92,6 +92,7 @@ def test_zero_and_partial_dates_are_null_everywhere(pg, values):
     assert column(pg, "SELECT id FROM t WHERE v IS NULL ORDER BY id") == [0, 1]
     assert column(pg, "SELECT id FROM t WHERE v < '2026-01-01'") == [2]
     assert rows(pg, "SELECT min(v), count(v) FROM t") == [(day, 1)]
+    assert column(pg, "SELECT id FROM t WHERE v::timestamp::time = '00:00'") == [2]
 
 
 @pytest.mark.parametrize("charset, text", [("utf8mb4", "🚚文"), ("latin1", "ñ€")])

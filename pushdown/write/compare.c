@@ -173,7 +173,8 @@ equals_any(Writer *writer, const Fragment *operand, List *literals)
 		return foregone(writer, operand, false);
 	ms_note_bound(writer, operand, CMP_EQ, NULL);
 	if (operand->class == CLASS_TIME || operand->class == CLASS_INTERVAL)
-		return each_literal(comparable_sql(writer, operand), literals);
+		return if_valid(writer, operand,
+						each_literal(comparable_sql(writer, operand), literals));
 	test = join_literals(comparable_sql(writer, operand), literals);
 
 	/* The column's own comparison is looser, but can use its index. */
