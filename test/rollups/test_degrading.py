@@ -203,7 +203,9 @@ def test_polling_needs_no_binlog(cluster, pg, shop):
         shop[0].sql("INSERT INTO sales_0 (id, item, created) VALUES (44, 1, now())")
 
 
-def test_a_replica_is_followed(pg, logging_servers):
+def test_a_replica_is_followed(pg, logging_servers, request):
+    if logging_servers.mysql[0].kind != logging_servers.mysql[1].kind:
+        logging_servers = request.getfixturevalue("spare_servers")
     primary, replica = logging_servers.mysql[:2]
     with logging_servers.tidy_shards():
         shards = logging_servers.create_fleet(pg, "shop", 1)
