@@ -9,6 +9,8 @@
 
 #include "fdw/capture/binlog.h"
 
+#define PHRASE_WORDS 4
+
 static bool
 is_word_byte(int byte)
 {
@@ -75,47 +77,77 @@ take_word(Bytes *text, const char *word)
 	return true;
 }
 
+static bool
+take_phrase(Bytes *text, const char *const words[PHRASE_WORDS])
+{
+	for (int i = 0; i < PHRASE_WORDS && words[i] != NULL; i++)
+	{
+		if (!take_word(text, words[i]))
+			return false;
+	}
+	return true;
+}
+
+/* Without a query it makes an empty table, or leaves one that exists alone. */
+static bool
+creates_rows(Bytes definition)
+{
+	return ms_binlog_mentions(definition, "SELECT") ||
+		   ms_binlog_mentions(definition, "TABLE") ||
+		   ms_binlog_mentions(definition, "VALUES");
+}
+
 LoggedKind
 ms_binlog_classify(Bytes statement, Bytes *rest)
 {
 	static const struct
 	{
-		const char *first;
-		const char *second;
+		const char *words[PHRASE_WORDS];
 		LoggedKind kind;
 	} openings[] = {
-		{"BEGIN", NULL, LOGGED_HARMLESS},
-		{"COMMIT", NULL, LOGGED_COMMIT},
-		{"SAVEPOINT", NULL, LOGGED_HARMLESS},
-		{"RELEASE", NULL, LOGGED_HARMLESS},
-		{"ROLLBACK", NULL, LOGGED_ROLLBACK},
-		{"XA", "START", LOGGED_XA_START},
-		{"XA", "END", LOGGED_HARMLESS},
-		{"XA", "COMMIT", LOGGED_XA_COMMIT},
-		{"XA", "ROLLBACK", LOGGED_XA_ROLLBACK},
-		{"ANALYZE", "TABLE", LOGGED_HARMLESS},
-		{"OPTIMIZE", NULL, LOGGED_HARMLESS},
-		{"FLUSH", NULL, LOGGED_HARMLESS},
-		{"GRANT", NULL, LOGGED_HARMLESS},
-		{"REVOKE", NULL, LOGGED_HARMLESS},
-		{"SET", "PASSWORD", LOGGED_HARMLESS},
-		{"TRUNCATE", NULL, LOGGED_TRUNCATE},
-		{"DROP", "DATABASE", LOGGED_DROP_DATABASE},
-		{"DROP", "SCHEMA", LOGGED_DROP_DATABASE},
-		{"CREATE", "OR", LOGGED_OTHER}, /* may replace a database */
-		{"CREATE", NULL, LOGGED_DDL},
-		{"ALTER", NULL, LOGGED_DDL},
-		{"DROP", "TABLE", LOGGED_DDL},
-		{"DROP", "INDEX", LOGGED_DDL},
-		{"RENAME", NULL, LOGGED_DDL},
+		{{"BEGIN"}, LOGGED_HARMLESS},
+		{{"COMMIT"}, LOGGED_COMMIT},
+		{{"SAVEPOINT"}, LOGGED_HARMLESS},
+		{{"RELEASE"}, LOGGED_HARMLESS},
+		{{"ROLLBACK"}, LOGGED_ROLLBACK},
+		{{"XA", "START"}, LOGGED_XA_START},
+		{{"XA", "END"}, LOGGED_HARMLESS},
+		{{"XA", "COMMIT"}, LOGGED_XA_COMMIT},
+		{{"XA", "ROLLBACK"}, LOGGED_XA_ROLLBACK},
+		{{"ANALYZE", "TABLE"}, LOGGED_HARMLESS},
+		{{"OPTIMIZE"}, LOGGED_HARMLESS},
+		{{"FLUSH"}, LOGGED_HARMLESS},
+		{{"GRANT"}, LOGGED_HARMLESS},
+		{{"REVOKE"}, LOGGED_HARMLESS},
+		{{"SET", "PASSWORD"}, LOGGED_HARMLESS},
+		{{"SET", "DEFAULT", "ROLE"}, LOGGED_HARMLESS},
+		{{"TRUNCATE"}, LOGGED_TRUNCATE},
+		{{"DROP", "DATABASE"}, LOGGED_DROP_DATABASE},
+		{{"DROP", "SCHEMA"}, LOGGED_DROP_DATABASE},
+		{{"DROP", "VIEW"}, LOGGED_HARMLESS},
+		{{"DROP", "TRIGGER"}, LOGGED_HARMLESS},
+		{{"DROP", "PROCEDURE"}, LOGGED_HARMLESS},
+		{{"DROP", "FUNCTION"}, LOGGED_HARMLESS},
+		{{"DROP", "EVENT"}, LOGGED_HARMLESS},
+		{{"DROP", "USER"}, LOGGED_HARMLESS},
+		{{"DROP", "ROLE"}, LOGGED_HARMLESS},
+		{{"CREATE", "OR", "REPLACE", "ALGORITHM"}, LOGGED_HARMLESS}, /* a view */
+		{{"CREATE", "OR"}, LOGGED_OTHER}, /* may replace a database */
+		{{"CREATE"}, LOGGED_DDL},
+		{{"ALTER"}, LOGGED_DDL},
+		{{"DROP", "TABLE"}, LOGGED_DDL},
+		{{"DROP", "INDEX"}, LOGGED_DDL},
+		{{"RENAME"}, LOGGED_DDL},
 	};
 
 	skip_blanks(&statement);
+	*rest = statement;
+	if (take_word(rest, "CREATE") && take_word(rest, "TABLE") && !creates_rows(*rest))
+		return LOGGED_HARMLESS;
 	for (size_t i = 0; i < sizeof(openings) / sizeof(openings[0]); i++)
 	{
 		*rest = statement;
-		if (take_word(rest, openings[i].first) &&
-			(openings[i].second == NULL || take_word(rest, openings[i].second)))
+		if (take_phrase(rest, openings[i].words))
 			return openings[i].kind;
 	}
 	return statement.length == 0 ? LOGGED_HARMLESS : LOGGED_OTHER;

@@ -235,6 +235,8 @@ def test_ddl_and_statements(pg, shards):
             "ALTER TABLE sales_0 ADD a int FIRST, MODIFY item bigint AFTER price",
             "CREATE TABLE ghost AS SELECT * FROM sales_0 WHERE id > 9;"
             " RENAME TABLE sales_0 TO old, ghost TO sales_0",
+            "DROP TABLE sales_0; SET binlog_format = STATEMENT;"
+            " CREATE TABLE sales_0 AS SELECT * FROM old",
             "TRUNCATE sales_0",
         ]:
             shard.sql(statement)
@@ -242,6 +244,18 @@ def test_ddl_and_statements(pg, shards):
             with scanning(pg, 0):
                 shard.sql("UPDATE sales_0 SET price = price + 1, item = item + 1")
     assert status(pg, "last_scan").endswith("sales_0 (db_index 1): it was truncated")
+
+
+def test_ddl_that_changes_no_row_takes_no_scan(pg, shards):
+    create_rollup(pg)
+    with scanning(pg, 0):
+        for shard in shards:
+            shard.sql(
+                "CREATE TABLE sales_1 LIKE sales_0;"
+                f"CREATE TABLE IF NOT EXISTS sales_0 {COLUMNS};"
+                "CREATE OR REPLACE VIEW v AS SELECT id FROM sales_0; DROP VIEW v;"
+                "DROP USER IF EXISTS absent; DROP PROCEDURE IF EXISTS absent"
+            )
 
 
 def test_a_purged_binlog(pg, shards):
