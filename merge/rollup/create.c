@@ -126,6 +126,16 @@ index_keys(const Definition *definition, Oid stored)
 			   ms_join_words(names));
 }
 
+static void
+reserve_for_worker(Oid table)
+{
+	/* A publication of all tables would otherwise forbid deleting from it. */
+	ms_spi("ALTER TABLE %s REPLICA IDENTITY FULL", ms_spi_relation(table));
+	ms_spi("CREATE TRIGGER distrust BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE"
+		   " ON %s EXECUTE FUNCTION mysql_shard._distrust_storage()",
+		   ms_spi_relation(table));
+}
+
 /* The choice is made once, as a cursor may reach the second half much later. */
 static char *
 view_query(const Definition *definition, Oid stored, Oid live)
@@ -247,10 +257,8 @@ ms_create_rollup(PG_FUNCTION_ARGS)
 						   psprintf("AS %s", view_query(definition, stored, live)));
 	ms_spi("CREATE INDEX ON %s (" STORED_BUCKET "); CREATE INDEX ON %s (bucket, shard)",
 		   ms_spi_relation(stored), ms_spi_relation(parts));
-
-	/* A publication of all tables would otherwise forbid deleting from these. */
-	ms_spi("ALTER TABLE %s REPLICA IDENTITY FULL; ALTER TABLE %s REPLICA IDENTITY FULL",
-		   ms_spi_relation(stored), ms_spi_relation(parts));
+	reserve_for_worker(stored);
+	reserve_for_worker(parts);
 	index_keys(definition, stored);
 	ms_tie_storage(&(Storage){definition, parts, stored}, live);
 

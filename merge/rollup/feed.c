@@ -186,13 +186,19 @@ Micros
 ms_feed_round(Subscription *feed)
 {
 	Oid relid;
+	Oid owner;
 
 	if (ms_catalog_spi("SELECT logical_table::oid, owner::oid"
 					   " FROM mysql_shard.feed_definition WHERE id = " INT64_FORMAT,
 					   feed->id) == 0)
 		return IDLE_PAUSE;
 	relid = (Oid) ms_spi_integer(0, 1);
-	ms_act_as((Oid) ms_spi_integer(0, 2));
+	owner = (Oid) ms_spi_integer(0, 2);
+	if (GetUserNameFromId(owner, true) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("the owner of this feed has been dropped"),
+				errhint("Call mysql_shard.drop_feed() as a superuser."));
+	ms_act_as(owner);
 	expire_changes(feed);
 	return follow_table(feed, relid, false);
 }
@@ -202,12 +208,12 @@ Datum
 ms_create_feed(PG_FUNCTION_ARGS)
 {
 	Subscription *feed;
-	char *name;
+	const char *name =
+		PG_ARGISNULL(0) ? "" : ms_trim(TextDatumGetCString(PG_GETARG_DATUM(0)));
 
-	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
+	if (name[0] == '\0' || PG_ARGISNULL(1) || PG_ARGISNULL(2))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a feed needs a name, a logical table and a retention"));
-	name = ms_trim(TextDatumGetCString(PG_GETARG_DATUM(0)));
 	ms_lock_for_reading(PG_GETARG_OID(1));
 
 	SPI_connect();

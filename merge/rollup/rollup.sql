@@ -28,7 +28,9 @@ DECLARE
 BEGIN
     SELECT * INTO definition FROM mysql_shard.rollup_definition WHERE view = rollup;
     IF NOT FOUND THEN
-        RAISE wrong_object_type USING MESSAGE = format('%s is not a rollup', rollup),
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not a rollup',
+                CASE WHEN rollup <> 0 THEN rollup::text ELSE 'NULL' END),
             HINT = 'The view mysql_shard.rollup_status lists them.';
     END IF;
     RETURN definition;
@@ -43,6 +45,16 @@ END
 $$;
 
 COMMENT ON FUNCTION mysql_shard.drop_rollup IS 'the same as DROP VIEW';
+
+-- The worker only adds to what it has stored, so another's change would stay for good.
+CREATE FUNCTION mysql_shard._distrust_storage() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM mysql_shard.rebuild_rollup(view)
+    FROM mysql_shard.rollup_definition WHERE TG_RELID IN (stored, parts);
+    RETURN NULL;
+END
+$$;
 
 CREATE FUNCTION mysql_shard._zone(name text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(name, '^(Etc/)?(UTC|GMT)$', 'UTC');
@@ -109,6 +121,15 @@ BEGIN
         RAISE invalid_transaction_state USING
             MESSAGE = 'cannot wait for a rollup in a transaction that keeps its snapshot',
             HINT = 'Call await_rollup() before the transaction begins.';
+    ELSIF EXISTS (
+        SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'
+        AND relation IN ('mysql_shard.rollup_definition'::regclass,
+                         'mysql_shard.capture_state'::regclass))
+    THEN
+        RAISE invalid_transaction_state USING
+            MESSAGE = 'cannot wait for a rollup in a transaction that has created or'
+                ' changed a rollup or feed',
+            HINT = 'Commit first, so that the worker sees the change.';
     END IF;
     LOOP
         PERFORM mysql_shard._wake_capture();
@@ -123,7 +144,10 @@ BEGIN
             RAISE object_not_in_prerequisite_state USING
                 MESSAGE = format('rollup %s has not caught up after %s', rollup, timeout),
                 DETAIL = concat_ws(': ', 'It is ' || status.state,
-                    CASE status.state WHEN 'failing' THEN status.last_error END);
+                    CASE status.state WHEN 'failing' THEN status.last_error END),
+                HINT = CASE status.state
+                    WHEN 'stopped' THEN 'Its worker needs one of max_worker_processes.'
+                    ELSE 'See mysql_shard.rollup_status, or give a longer timeout.' END;
         END IF;
         PERFORM pg_sleep(0.01);
     END LOOP;

@@ -295,6 +295,8 @@ apply_settings(void)
 		{"lock_timeout", "200ms"},
 		{"statement_timeout", "0"},
 		{"default_transaction_read_only", "off"},
+		/* Anyone else's change to a rollup's tables triggers a rebuild. */
+		{"session_replication_role", "replica"},
 		{"jit", "off"},
 		{"max_parallel_workers_per_gather", "0"},
 		/* Parts are found by their index, whatever the statistics say. */

@@ -107,8 +107,28 @@ def test_keys_of_several_columns(pg, fleet):
     assert read(pg, 1) == [("insert", {'A"': "it's é", "b": "2024-02-29", "c": uuid})]
 
 
+def test_a_feed_created_in_a_transaction_that_writes(pg, shards):
+    with pg.transaction():
+        pg.execute("INSERT INTO sales (id) VALUES (500)")
+        pg.execute("SELECT mysql_shard.create_feed('search', 'sales')")
+    assert read(pg, 1) == [("insert", {"id": 500})]
+
+
+def test_a_feed_whose_owner_is_dropped(pg, shards):
+    pg.execute(
+        "CREATE ROLE leaver SUPERUSER; SET ROLE leaver;"
+        "SELECT mysql_shard.create_feed('search', 'sales');"
+        "RESET ROLE; DROP ROLE leaver"
+    )
+    eventually(lambda: state(pg, "state") == "failing")
+    assert "owner of this feed has been dropped" in state(pg, "last_error")
+    pg.execute("SELECT mysql_shard.drop_feed('search')")
+
+
 def test_refusals(pg, shards, feed):
     create = "SELECT mysql_shard.create_feed(%s, %s)"
+    with pytest.raises(errors.NullValueNotAllowed, match="needs a name"):
+        pg.execute(create, [" ", "sales"])
     with pytest.raises(errors.DuplicateObject):
         pg.execute(create, ["search", "sales"])
     with pytest.raises(errors.WrongObjectType):

@@ -112,6 +112,21 @@ def test_names_as_people_write_them(pg, shards):
     assert rows_of(pg, "totals_stored")[0].startswith("(new,13,")
 
 
+def test_waiting_for_what_is_not_committed(pg, shards):
+    with pytest.raises(errors.InvalidTransactionState, match="Commit first"):
+        with pg.transaction():
+            create_rollup(pg)
+            pg.execute("SELECT mysql_shard.await_rollup('totals')")
+
+
+def test_a_write_to_its_tables_rebuilds_a_rollup(pg, shards):
+    create_rollup(pg, freshness="1 min")
+    for statement in ["TRUNCATE totals_stored", "UPDATE totals_parts SET c1 = 99"]:
+        with scanning(pg, 2):
+            pg.execute(statement)
+            assert rows_of(pg, "totals") == rows_of(pg, "totals_live")
+
+
 def test_grants_in_mysql(pg, shards):
     servers = {shard.server for shard in shards}
     mariadb = shards[0].server.is_mariadb
