@@ -50,6 +50,9 @@ SELECT test.verdict(query) FROM unnest(ARRAY[
     'SELECT name FROM users WHERE id IN (SELECT n * n FROM generate_series(1, 50) n)']) query;
 SELECT * FROM mysql_shard.verify('copy.users', 'users');
 ANALYZE users;
+SELECT reltuples, n_distinct FROM pg_class, pg_stats
+WHERE oid = 'users'::regclass AND (schemaname, tablename, attname) = ('public', 'users', 'id');
+SELECT * FROM mysql_shard.reshard_dry_run('users', 'users_draft');
 CALL mysql_shard.abandon_reshard('users');
 CALL mysql_shard.reshard('users', 'users_draft', chunk_rows => 300);
 TABLE sizes;

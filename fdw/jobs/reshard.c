@@ -104,6 +104,12 @@ ms_reshard_dry_run(PG_FUNCTION_ARGS)
 	const LogicalTable *table = ms_open_table(PG_GETARG_OID(0), &sampler->session);
 	int nshards;
 
+	/* The draft has the old rules by now. */
+	if (table->routing->move != NULL && table->routing->move->state == MOVE_SWITCHED)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the rules of \"%s\" have been switched",
+					   get_rel_name(PG_GETARG_OID(0))),
+				errhint("Finish with mysql_shard.reshard() first."));
 	InitMaterializedSRF(fcinfo, 0);
 	sampler->routing = table->routing;
 	census.move = ms_move_read(table->routing, PG_GETARG_OID(1), MOVE_FROZEN);

@@ -120,7 +120,8 @@ count_rows(const Fanout *fanout)
 	return total;
 }
 
-static void
+/* Returns how many rows it has passed over, as twins of moving rows. */
+static uint64
 read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 {
 	MemoryContext row_memory = AllocSetContextCreate(
@@ -131,6 +132,7 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 	Datum *values = palloc0(descriptor->natts * sizeof(Datum));
 	bool *isnull = memset(palloc(descriptor->natts), true, descriptor->natts);
 	const RemoteResult *result;
+	uint64 twins = 0;
 
 	foreach_node(Var, column, columns)
 		ms_reader_init(&readers[foreach_current_index(column)], column->vartype,
@@ -142,6 +144,7 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 		const Statement *statement = result->owner;
 		int shard = (int) (statement->unit->driver - routing->shards);
 		MemoryContext outer = MemoryContextSwitchTo(row_memory);
+		bool is_twin;
 
 		CHECK_FOR_INTERRUPTS();
 		foreach_node(Var, column, columns)
@@ -152,14 +155,19 @@ read_sample(Fanout *fanout, TupleDesc descriptor, Reservoir *reservoir)
 				ms_read_value(&readers[n], &statement->select->forms[n], result, n,
 							  &isnull[column->varattno - 1]);
 		}
-		if (!ms_is_twin(routing, shard, values, isnull))
+		is_twin = ms_is_twin(routing, shard, values, isnull);
+		if (!is_twin)
 			ms_refuse_misplaced(routing, shard, values, isnull);
 		MemoryContextSwitchTo(outer);
-		offer_row(reservoir, descriptor, values, isnull);
+		if (is_twin)
+			twins++;
+		else
+			offer_row(reservoir, descriptor, values, isnull);
 		MemoryContextReset(row_memory);
 	}
 	ms_fanout_close(fanout);
 	MemoryContextDelete(row_memory);
+	return twins;
 }
 
 static RemoteSession *
@@ -177,6 +185,7 @@ acquire_sample(Relation relation, int elevel, HeapTuple *rows, int wanted,
 	ShardQuery *query = query_for_all_columns(relation);
 	Fanout *fanout = ms_fanout_create(session, query);
 	Reservoir reservoir = {.rows = rows, .capacity = wanted};
+	uint64 twins = 0;
 
 	/* Three standard deviations more, so that the sample is seldom short. */
 	double asked = wanted + 3 * sqrt(wanted);
@@ -186,7 +195,10 @@ acquire_sample(Relation relation, int elevel, HeapTuple *rows, int wanted,
 	if (*total > asked)
 		query->sample = asked / *total;
 	if (*total > 0)
-		read_sample(fanout, RelationGetDescr(relation), &reservoir);
+		twins = read_sample(fanout, RelationGetDescr(relation), &reservoir);
+	if (twins > 0)
+		*total = rint(*total * (double) reservoir.offered /
+					  (double) (reservoir.offered + twins));
 	ms_session_close(session);
 
 	ereport(elevel,
