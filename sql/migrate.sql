@@ -59,6 +59,14 @@ DELETE FROM legacy WHERE id IN (27, 343);
 CALL mysql_shard.migrate('legacy', 'accounts', cut_over => true);
 CALL mysql_shard.migrate('legacy', 'accounts');
 SELECT * FROM accounts WHERE id BETWEEN 2 AND 343 ORDER BY id;
+
+-- Also where the source has given the same rows another sharding key.
+UPDATE accounts SET owner = 'new' WHERE id IN (512, 729);
+DELETE FROM accounts WHERE id = 1000;
+UPDATE legacy SET region = CASE id WHEN 512 THEN 0 ELSE 19 END WHERE id IN (512, 729, 1000, 1331);
+CALL mysql_shard.migrate('legacy', 'accounts');
+CALL mysql_shard.migrate('legacy', 'accounts');
+SELECT * FROM accounts WHERE id BETWEEN 512 AND 1331 ORDER BY id;
 CALL mysql_shard.migrate('legacy', 'accounts', cut_over => false);
 
 -- A local source, with a text key and other types than the target's; days that differ.
@@ -87,6 +95,40 @@ SELECT state, last_error FROM mysql_shard.jobs WHERE logical_table = 'hits'::reg
 UPDATE visits SET "Page" = 'short' WHERE at IS NULL;
 CALL mysql_shard.migrate('visits', 'hits', key => 'page');
 
+-- Rows that no index tells apart make at most 64 ranges.
+CALL test.on_shards('old', $$
+    CREATE TABLE token (id char(32) PRIMARY KEY, one int NOT NULL, n int NOT NULL, m int NOT NULL,
+        KEY (one), KEY (n)) $$);
+CREATE FOREIGN TABLE old_tokens (id text, one int, n int, m int) SERVER old;
+SELECT mysql_shard.add_rules('old_tokens', 'token');
+INSERT INTO old_tokens SELECT md5(n::text), 1, n, n FROM generate_series(1, 200) n;
+ALTER FOREIGN TABLE old_tokens ALTER id TYPE uuid;
+CREATE FOREIGN TABLE tokens (id uuid, one int, n int, m int) SERVER bank;
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name)
+VALUES ('tokens', 0, 'token');
+SELECT count(*) FROM mysql_shard.create_shards('tokens', '{id}');
+SELECT key, count(*) AS cuts FROM unnest(ARRAY['id', 'm', 'n', 'n, id', 'one, id']) key,
+    mysql_shard._cuts(mysql_shard._pair('old_tokens', 'tokens', key), NULL, 1)
+GROUP BY key ORDER BY key;
+
+-- Views and triggers have the caller's search_path.
+CREATE TABLE audit AS SELECT 0 AS rows;
+CREATE FUNCTION audited() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN count(*) FROM audit; END';
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
+AS 'BEGIN UPDATE audit SET rows = rows + 1; RETURN NULL; END';
+CREATE TRIGGER audit AFTER INSERT OR UPDATE ON tokens FOR EACH ROW EXECUTE FUNCTION audit();
+CREATE VIEW some_tokens AS SELECT * FROM old_tokens WHERE n <= 2 * audited();
+CALL mysql_shard.migrate('some_tokens', 'tokens');
+UPDATE old_tokens SET m = 0 WHERE n = 1;
+CALL mysql_shard.migrate('some_tokens', 'tokens');
+SELECT * FROM mysql_shard.verify('some_tokens', 'tokens');
+TABLE audit;
+
+CREATE VIEW untyped AS SELECT id::text FROM old_tokens;
+CALL mysql_shard.migrate('untyped', 'tokens');
+CREATE VIEW numbered AS SELECT n AS "Page" FROM old_tokens;
+CALL mysql_shard.migrate('numbered', 'hits');
+SELECT * FROM mysql_shard.verify('old_tokens', 'tokens', by_day => 'n');
 CALL mysql_shard.migrate('visits', 'accounts');
 CALL mysql_shard.migrate('accounts', 'accounts');
 CALL mysql_shard.migrate('hits', 'visits');
@@ -96,4 +138,4 @@ BEGIN;
 CALL mysql_shard.migrate('legacy', 'accounts');
 ROLLBACK;
 DROP TABLE visits;
-SELECT other_table FROM mysql_shard.jobs;
+SELECT other_table FROM mysql_shard.jobs ORDER BY id;

@@ -73,7 +73,7 @@ DECLARE
     table_names text[] := ARRAY(SELECT table_name FROM unnest(chunks));
     walked_to text[] := ARRAY(SELECT c.walked_to FROM unnest(chunks) c);
 BEGIN
-    PERFORM set_config(key, value, true) FROM jsonb_each_text(batch.memo -> 'settings');
+    PERFORM mysql_shard._adopt_settings(batch.memo -> 'settings');
     RETURN QUERY SELECT * FROM mysql_shard._select_next(batch.logical_table, filter, db_indexes,
                                                         table_names, walked_to, batch.chunk_rows, adds);
 END $$;

@@ -27,6 +27,7 @@
 
 PG_FUNCTION_INFO_V1(ms_digest);
 PG_FUNCTION_INFO_V1(ms_checksum);
+PG_FUNCTION_INFO_V1(ms_indexed_prefix);
 PG_FUNCTION_INFO_V1(ms_misplaced_rows);
 
 typedef struct Stranger
@@ -126,12 +127,21 @@ add_value(Datum sum, const char *value)
 												   InvalidOid, Int32GetDatum(-1)));
 }
 
+static void
+require_types(RemoteSession *session, LogicalTable *table, const Bitmapset *shards,
+			  const Bitmapset *attnums)
+{
+	Bitmapset *unknown = ms_unknown_shards(table, shards, attnums);
+
+	if (unknown != NULL)
+		ms_learn_types(session, table, unknown, attnums, 0);
+}
+
 static bool
 add_checksums(RemoteSession *session, Filter *filter, List *attnums, Datum *totals)
 {
 	LogicalTable *table = filter->writer.tables[0].table;
 	Bitmapset *used = ms_query_columns(filter->query, JOB_VARNO);
-	Bitmapset *unknown;
 	List *results = NIL;
 	RemoteBatch *batch;
 	List *probes;
@@ -139,8 +149,7 @@ add_checksums(RemoteSession *session, Filter *filter, List *attnums, Datum *tota
 
 	foreach_int(attnum, attnums)
 		used = bms_add_member(used, attnum);
-	if ((unknown = ms_unknown_shards(table, filter->shards, used)) != NULL)
-		ms_learn_types(session, table, unknown, used, 0);
+	require_types(session, table, filter->shards, used);
 
 	batch = ms_batch_create(session);
 	probes = ms_add_probes(batch, table, filter->shards, used);
@@ -187,6 +196,41 @@ ms_checksum(PG_FUNCTION_ARGS)
 	ms_session_close(session);
 	PG_RETURN_ARRAYTYPE_P(
 		construct_array(totals, lengthof(totals), NUMERICOID, -1, false, TYPALIGN_INT));
+}
+
+/* MySQL's indexes order text otherwise than PostgreSQL does. */
+static bool
+is_ordered_alike(RemoteKind kind)
+{
+	return kind != REMOTE_TEXT && kind != REMOTE_NATIVE_TEXT && kind != REMOTE_ENUM &&
+		   kind != REMOTE_SET;
+}
+
+/* How many of a key's first columns an index can bound, to judge by the first shard. */
+Datum
+ms_indexed_prefix(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	RemoteSession *session;
+	LogicalTable *table;
+	int count = 0;
+
+	if (!ms_is_shard_table(relid))
+		PG_RETURN_INT32(0);
+	table = ms_open_table(relid, &session);
+	foreach_int(attnum, ms_column_numbers(relid, PG_GETARG_DATUM(1)))
+	{
+		const ColumnType *type;
+
+		require_types(session, table, bms_make_singleton(0),
+					  bms_make_singleton(attnum));
+		type = ms_column_type(table, 0, (AttrNumber) attnum);
+		if (!is_ordered_alike(type->remote.kind) || (count == 0 && !type->indexed))
+			break;
+		count++;
+	}
+	ms_session_close(session);
+	PG_RETURN_INT32(count);
 }
 
 static void

@@ -6,6 +6,9 @@ AS 'MODULE_PATHNAME', 'ms_digest' LANGUAGE c IMMUTABLE;
 CREATE FUNCTION mysql_shard._checksum(compared regclass, columns name[], filter text)
 RETURNS numeric[] AS 'MODULE_PATHNAME', 'ms_checksum' LANGUAGE c STRICT;
 
+CREATE FUNCTION mysql_shard._indexed_prefix(relation regclass, key name[]) RETURNS integer
+AS 'MODULE_PATHNAME', 'ms_indexed_prefix' LANGUAGE c STRICT;
+
 CREATE FUNCTION mysql_shard._misplaced_rows(of_table anyelement, columns name[])
 RETURNS SETOF anyelement AS 'MODULE_PATHNAME', 'ms_misplaced_rows' LANGUAGE c;
 
@@ -14,7 +17,7 @@ CREATE TYPE mysql_shard._pairing AS (
     columns name[],  -- those that both have
     key name[],      -- which orders the rows
     identity name[], -- the key and the sharding keys, which are unique only together
-    key_is_indexed boolean);
+    indexed name[]); -- the key's first columns, as far as the source's index finds a range
 
 -- The column that a user means by a name, whatever its letter case.
 CREATE FUNCTION mysql_shard._column_named(relation regclass, typed text) RETURNS name
@@ -32,10 +35,21 @@ BEGIN
     RETURN found_name;
 END $$;
 
+CREATE FUNCTION mysql_shard._indexed_columns(source regclass, key name[]) RETURNS name[]
+LANGUAGE sql
+RETURN key[:least(
+    (SELECT min(n)::integer - 1 FROM unnest(key) WITH ORDINALITY u (name, n)
+     JOIN pg_attribute ON attrelid = source AND attname = name WHERE attcollation <> 0),
+    CASE WHEN NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+                          WHERE indrelid = source AND attname = key[1] AND attnum = indkey[0])
+         THEN mysql_shard._indexed_prefix(source, key) END,
+    cardinality(key))];
+
 CREATE FUNCTION mysql_shard._pair(source regclass, target regclass, key text)
 RETURNS mysql_shard._pairing LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pair mysql_shard._pairing := ROW(source, target, NULL, NULL, NULL, NULL);
+    remedy text := 'Declare both with one type, or use a view with a cast as the source.';
     lacking text;
 BEGIN
     IF source IS NULL OR target IS NULL OR source = target THEN
@@ -53,6 +67,14 @@ BEGIN
             MESSAGE = format('%s lacks columns that %s has: %s', target, source, lacking),
             HINT = 'Columns are paired by name. To rename or leave out some, use a view as the source.';
     END IF;
+    BEGIN
+        PERFORM mysql_shard._assigned_columns(target, format('%I = (NULL::%s).%1$I', c, source))
+        FROM unnest(pair.columns) c;
+    EXCEPTION WHEN datatype_mismatch THEN
+        RAISE datatype_mismatch USING MESSAGE = format('%s cannot take the rows of %s', target, source),
+            DETAIL = format('Its %s.', replace(SQLERRM, 'expression', 'the source''s')),
+            HINT = remedy;
+    END;
 
     pair.key := CASE WHEN key IS NULL THEN mysql_shard._key_columns(target)
                      ELSE ARRAY(SELECT mysql_shard._column_named(target, string_to_table(key, ','))) END;
@@ -63,14 +85,13 @@ BEGIN
     pair.identity := ARRAY(SELECT unnest(pair.key) UNION SELECT unnest(pair.identity) ORDER BY 1);
     PERFORM mysql_shard._column_named(source, c) FROM unnest(pair.identity) c
     WHERE c <> ALL (pair.columns);
-
-    -- MySQL's indexes order text otherwise than PostgreSQL does.
-    pair.key_is_indexed := (
-        SELECT a.attcollation = 0 AND CASE WHEN relkind IN ('r', 'm', 'p') THEN EXISTS (
-                   SELECT FROM pg_index WHERE indrelid = source AND indkey[0] = attnum)
-               ELSE relkind = 'f' END
-        FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid
-        WHERE attrelid = source AND attname = pair.key[1]);
+    IF EXISTS (SELECT FROM pg_attribute WHERE attrelid IN (source, target) AND attname = ANY (pair.key)
+               GROUP BY attname HAVING count(DISTINCT attcollation = 0) > 1) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('the key is text in only one of %s and %s', source, target),
+            DETAIL = 'They would order it differently.', HINT = remedy;
+    END IF;
+    pair.indexed := mysql_shard._indexed_columns(source, pair.key);
     RETURN pair;
 END $$;
 
@@ -116,9 +137,10 @@ RETURN (SELECT coalesce(string_agg(format('(%s) %s (%s)', mysql_shard._key_sql(p
         FROM (VALUES ('>', after_key), ('<=', last_key)) b (operator, bound)
         WHERE bound IS NOT NULL);
 
--- The keys at which to cut the source's rows after a key into ranges.
+-- The keys at which to cut the source's rows after a key into ranges.  Like all that reads or
+-- writes the two tables, it has the caller's search_path, for their views and triggers.
 CREATE FUNCTION mysql_shard._cuts(pair mysql_shard._pairing, after_key text[], chunk_rows bigint)
-RETURNS TABLE (last_key text[]) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+RETURNS TABLE (last_key text[]) LANGUAGE plpgsql
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 1 AS $$
 DECLARE
     condition text := mysql_shard._range_sql(pair, after_key, NULL);
@@ -132,9 +154,10 @@ BEGIN
                                                         pair.source, mysql_shard._each(pair.key));
     END IF;
 
-    -- If each range costs a whole scan, there must be few of them.
-    IF NOT pair.key_is_indexed THEN
-        EXECUTE format('SELECT count(*) FROM %s WHERE %s', pair.source, condition) INTO rows;
+    -- Rows that no index tells apart are read for each of their ranges, which must be few.
+    IF pair.indexed <> pair.key THEN
+        EXECUTE format('SELECT max(n) FROM (SELECT count(*) FROM %s WHERE %s GROUP BY (%s)) g (n)',
+                       pair.source, condition, mysql_shard._each(pair.indexed)) INTO rows;
         chunk_rows := greatest(chunk_rows, rows / 64 + 1);
     END IF;
 
@@ -184,7 +207,7 @@ CREATE FUNCTION mysql_shard.verify(source regclass, target regclass, by_day text
     key text DEFAULT NULL, chunk_rows integer DEFAULT 50000)
 RETURNS TABLE (after_key text, last_key text, day date, missing bigint, extra bigint,
     different bigint, misplaced bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '64MB' AS $$
+LANGUAGE plpgsql SET jit = off SET work_mem = '64MB' AS $$
 #variable_conflict use_column
 DECLARE
     pair mysql_shard._pairing := mysql_shard._pair(source, target, key);
@@ -197,6 +220,12 @@ DECLARE
     condition text;
 BEGIN
     PERFORM mysql_shard._check_pace(chunk_rows, NULL);
+    IF EXISTS (SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+               WHERE attrelid = target AND attname = day_column
+                 AND (typcategory <> 'D' OR typname IN ('time', 'timetz'))) THEN
+        RAISE datatype_mismatch USING MESSAGE = format('column "%s" has no day', day_column),
+            HINT = 'For by_day, name a column of type date, timestamp or timestamptz.';
+    END IF;
     ranges := ARRAY(
         SELECT jsonb_populate_record(NULL::mysql_shard.job_chunk, jsonb_build_object(
             'number', row_number() OVER w, 'after_key', lag(last_key) OVER w, 'last_key', last_key))

@@ -278,7 +278,9 @@ BEGIN
             MESSAGE = format('job %s has stopped: %s', job_id, job.last_error),
             HINT = concat_ws(' ', job.memo ->> 'remedy', hint);
     END IF;
-    RAISE NOTICE 'job % is %; rows written: %', job_id, job.state, job.rows_written;
+    RAISE NOTICE 'job % is %; %', job_id, job.state,
+        CASE job.phase WHEN 'call' THEN 'rows examined: ' || job.rows_done
+                       ELSE 'rows written: ' || job.rows_written END;
     IF job.memo ? 'warning' THEN
         RAISE WARNING '%', job.memo ->> 'warning' USING HINT = job.memo ->> 'remedy';
     END IF;
@@ -329,13 +331,19 @@ LANGUAGE sql STABLE
 RETURN (SELECT jsonb_object_agg(name, current_setting(name))
         FROM unnest('{search_path, TimeZone, DateStyle, IntervalStyle}'::text[]) name);
 
+-- They last until the transaction ends, or a function that has SET clauses for them.
+CREATE FUNCTION mysql_shard._adopt_settings(settings jsonb) RETURNS void
+LANGUAGE sql BEGIN ATOMIC
+    SELECT count(set_config(key, value, true)) FROM jsonb_each_text(settings);
+END;
+
 CREATE FUNCTION mysql_shard._run_as_called(statement text, settings jsonb) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC'
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' AS $$
 DECLARE
     rows bigint;
 BEGIN
-    PERFORM set_config(key, value, true) FROM jsonb_each_text(settings);
+    PERFORM mysql_shard._adopt_settings(settings);
     EXECUTE statement;
     GET DIAGNOSTICS rows = ROW_COUNT;
     RETURN rows;

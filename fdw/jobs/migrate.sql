@@ -76,6 +76,8 @@ BEGIN
         RETURN;
     END IF;
 
+    PERFORM mysql_shard._adopt_settings(migration.memo -> 'settings');
+
     -- Earlier ranges stay as they are.  The last is cut up, and each piece inherits its digests.
     DELETE FROM mysql_shard.job_chunk WHERE job = migration.id AND last_key IS NULL
     RETURNING * INTO tail;
@@ -93,8 +95,7 @@ END $$;
 -- shards work while the source is read.
 CREATE FUNCTION mysql_shard._fill_range(pair mysql_shard._pairing, condition text,
     chunk mysql_shard.job_chunk)
-RETURNS mysql_shard._work LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
-SET work_mem = '8MB' AS $$
+RETURNS mysql_shard._work LANGUAGE plpgsql SET work_mem = '8MB' AS $$
 DECLARE
     rows bigint;
 BEGIN
@@ -108,7 +109,7 @@ BEGIN
             WHERE (job, number) = ($1, $2))
         INSERT INTO %3$s (%1$s) SELECT %1$s FROM r
         $sql$, mysql_shard._each(pair.columns), pair.source, pair.target, condition,
-        mysql_shard._digest_sql(pair.target, pair.identity),
+        mysql_shard._digest_sql(pair.target, pair.key),
         mysql_shard._digest_sql(pair.target, pair.columns)) USING chunk.job, chunk.number;
     GET DIAGNOSTICS rows = ROW_COUNT;
     RETURN ROW(1, rows, rows, 0::bigint);
@@ -122,34 +123,47 @@ CREATE TYPE mysql_shard._range_copy AS (
 -- its plans apart for each type of row.
 CREATE FUNCTION mysql_shard._repair_range(of_source anyelement, pair mysql_shard._pairing,
     condition text, chunk mysql_shard.job_chunk, cut_over boolean)
-RETURNS mysql_shard._range_copy LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+RETURNS mysql_shard._range_copy LANGUAGE plpgsql
 SET work_mem = '64MB' SET enable_nestloop = off SET jit = off AS $$
 DECLARE
-    key_digest text := mysql_shard._digest_sql(pair.target, pair.identity);
     row_digest text := mysql_shard._digest_sql(pair.target, pair.columns);
     copy mysql_shard._range_copy;
     plan record;
     rows bigint;
 BEGIN
+    -- After cut-over a row is inserted only if its key is vacant: new in the source, or left by
+    -- an own row whose sharding key has changed there.  Else the application has dealt with it.
     EXECUTE format($sql$
-        WITH s AS (SELECT (r.*)::%1$s AS row, %4$s AS key, %5$s AS digest FROM %1$s r WHERE %3$s),
-        t AS (SELECT %4$s AS key, %5$s AS digest FROM %2$s r WHERE %3$s),
+        WITH s AS (SELECT (r.*)::%1$s AS row, %4$s AS key, %5$s AS identity, %6$s AS digest
+                   FROM %1$s r WHERE %3$s),
+        t AS (SELECT %4$s AS key, %5$s AS identity, %6$s AS digest FROM %2$s r WHERE %3$s),
         compared AS (
-            SELECT s.*, t.digest AS stored, CASE
+            SELECT CASE WHEN s.digest IS DISTINCT FROM t.digest THEN s.row END AS row,
+                   coalesce(s.key, t.key) AS key, s.digest, t.digest AS stored, CASE
                 WHEN s.digest = t.digest THEN 'equal'
-                WHEN t.key IS NULL THEN CASE WHEN $3 AND key IN (SELECT unnest($1)) THEN 'keep'
-                                             ELSE 'insert' END
+                WHEN t.key IS NULL THEN 'insert'
                 WHEN $3 IS NOT FALSE AND t.digest NOT IN (SELECT unnest($2)) THEN 'keep'
-                WHEN s.key IS NULL THEN 'delete' ELSE 'update' END AS action
-            FROM s FULL JOIN t USING (key))
+                WHEN s.key IS NULL THEN 'delete' ELSE 'update' END AS proposed
+            FROM s FULL JOIN t USING (identity)),
+        vacant (keys) AS (
+            SELECT ARRAY(SELECT key FROM compared WHERE digest IS NOT NULL OR proposed = 'delete'
+                         EXCEPT ALL SELECT unnest($1))),
+        decided AS (
+            SELECT *, CASE WHEN proposed = 'insert' AND $3 AND
+                                (digest IN (SELECT unnest($2)) OR
+                                 key NOT IN (SELECT unnest(keys) FROM vacant))
+                           THEN 'keep' ELSE proposed END AS action
+            FROM compared OFFSET 0)
         SELECT coalesce(array_agg(key) FILTER (WHERE digest IS NOT NULL), '{}') AS key_digests,
                coalesce(array_agg(digest) FILTER (WHERE digest IS NOT NULL), '{}') AS row_digests,
-               array_agg(compared.row) FILTER (WHERE action = 'insert') AS inserts,
-               array_agg(compared.row) FILTER (WHERE action = 'update') AS updates,
+               array_agg(decided.row) FILTER (WHERE action = 'insert') AS inserts,
+               array_agg(decided.row) FILTER (WHERE action = 'update') AS updates,
                array_agg(stored) FILTER (WHERE action = 'update') AS replaced,
                array_agg(stored) FILTER (WHERE action = 'delete') AS deletes,
                count(*) FILTER (WHERE action = 'keep') AS kept
-        FROM compared $sql$, pair.source, pair.target, condition, key_digest, row_digest)
+        FROM decided $sql$, pair.source, pair.target, condition,
+        mysql_shard._digest_sql(pair.target, pair.key),
+        mysql_shard._digest_sql(pair.target, pair.identity), row_digest)
     INTO plan USING coalesce(chunk.key_digests, '{}'), coalesce(chunk.row_digests, '{}'), cut_over;
     copy := ROW(plan.key_digests, plan.row_digests, 0, plan.kept);
 
@@ -207,14 +221,15 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
+    PERFORM mysql_shard._adopt_settings(migration.memo -> 'settings');
     condition := mysql_shard._range_sql(pair, chunk.after_key, chunk.last_key);
 
     IF chunk.row_digests IS NULL THEN
         EXECUTE format('SELECT count(*) > 0 FROM %s WHERE %s', pair.target, condition) INTO has_rows;
     ELSIF migration.memo ? 'changed' THEN
-        skips := 0 = mysql_shard._run_as_called(
-            format(E'SELECT FROM %s WHERE %s AND (%s\n) LIMIT 1', pair.source, condition,
-                   migration.memo ->> 'changed'), migration.memo -> 'settings');
+        EXECUTE format(E'SELECT false FROM %s WHERE %s AND (%s\n) LIMIT 1', pair.source, condition,
+                       migration.memo ->> 'changed') INTO skips;
+        skips := skips IS NULL;
     END IF;
 
     IF skips THEN
