@@ -95,6 +95,32 @@ SELECT state, last_error FROM mysql_shard.jobs WHERE logical_table = 'hits'::reg
 UPDATE visits SET "Page" = 'short' WHERE at IS NULL;
 CALL mysql_shard.migrate('visits', 'hits', key => 'page');
 
+-- Unique values pass to earlier rows: within a range, between two, and to a new one.
+CALL test.on_shard('bank', 1, 'CREATE TABLE member (id int PRIMARY KEY, name char(3) UNIQUE)');
+CREATE FOREIGN TABLE members (id int, name text) SERVER bank;
+SELECT mysql_shard.add_rules('members', 'member', db_indexes => '{1}');
+CREATE TABLE people AS SELECT id, id::text AS name FROM generate_series(1, 9) id;
+CALL mysql_shard.migrate('people', 'members', chunk_rows => 5);
+UPDATE people SET name = CASE id WHEN 1 THEN '2' WHEN 2 THEN '8' ELSE name || '!' END WHERE id <> 4;
+INSERT INTO people VALUES (0, '9');
+CALL mysql_shard.migrate('people', 'members', cut_over => true);
+SELECT * FROM mysql_shard.verify('people', 'members');
+
+-- One that the application has taken holds up no other row, and is not forgotten.
+INSERT INTO members VALUES (50, 'a'), (51, 'b');
+UPDATE people SET name = 'a' WHERE id = 1;
+INSERT INTO people VALUES (10, 'b'), (11, 'c');
+\set VERBOSITY sqlstate
+CALL mysql_shard.migrate('people', 'members');
+\set VERBOSITY terse
+(TABLE people EXCEPT TABLE members) ORDER BY id;
+UPDATE members SET name = name || '2' WHERE id >= 50;
+CALL mysql_shard.migrate('people', 'members', changed => 'false');
+TABLE people EXCEPT TABLE members;
+INSERT INTO people VALUES (11, 'd');
+CALL mysql_shard.migrate('people', 'members');
+DROP TABLE people;
+
 -- Rows that no index tells apart make at most 64 ranges.
 CALL test.on_shards('old', $$
     CREATE TABLE token (id char(32) PRIMARY KEY, one int NOT NULL, n int NOT NULL, m int NOT NULL,

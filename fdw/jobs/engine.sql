@@ -41,6 +41,7 @@ CREATE TABLE mysql_shard.job_chunk (
     last_key text[],
     key_digests bigint[],
     row_digests bigint[],
+    obstacle text,  -- why some of the range's rows could not be written
     db_index integer,
     table_name text,
     walked_to text,
