@@ -116,8 +116,23 @@ check_function(Oid function, void *context)
 	if (!follows_time_zone(function))
 		refuse(psprintf("function %s is not immutable", get_func_name(function)),
 			   FOR_THE_READER);
-	definition->uses_time_zone |= function != F_TO_CHAR_TIMESTAMP_TEXT;
+	definition->uses_time_zone = true;
 	return false;
+}
+
+/* Calls that are the same in every session, though their functions are only stable. */
+static bool
+ignores_time_zone(const FuncExpr *call)
+{
+	const Const *field;
+
+	if (call->funcid != F_EXTRACT_TEXT_TIMESTAMPTZ &&
+		call->funcid != F_DATE_PART_TEXT_TIMESTAMPTZ)
+		return call->funcid == F_TO_CHAR_TIMESTAMP_TEXT ||
+			   call->funcid == F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT;
+	field = linitial(call->args);
+	return IsA(field, Const) && !field->constisnull &&
+		   pg_strcasecmp(TextDatumGetCString(field->constvalue), "epoch") == 0;
 }
 
 static bool
@@ -156,7 +171,8 @@ check_expression(Node *node, void *context)
 		definition->attnums =
 			bms_add_member(definition->attnums, ((Var *) node)->varattno);
 	}
-	(void) check_functions_in_node(node, check_function, context);
+	if (!IsA(node, FuncExpr) || !ignores_time_zone((FuncExpr *) node))
+		(void) check_functions_in_node(node, check_function, context);
 	return expression_tree_walker(node, check_expression, context);
 }
 

@@ -157,6 +157,19 @@ def test_days_in_another_time_zone(pg, shards):
     assert reads_shards(pg)
 
 
+def test_buckets_that_are_the_same_in_every_zone(pg, shards):
+    pg.execute("ALTER FOREIGN TABLE sales ALTER created TYPE timestamptz")
+    create_rollup(
+        pg,
+        query="SELECT date_trunc('day', created, 'Asia/Tokyo'),"
+        " max(extract(EPOCH FROM created)) FROM sales GROUP BY 1",
+    )
+    create_rollup(pg, "hours", "SELECT max(extract(hour FROM created)) FROM sales")
+    pg.execute("SET TIME ZONE 'America/Lima'")
+    check(pg)
+    assert status(pg, "time_zone", "hours") is not None
+
+
 def test_polling(pg, shards):
     create_rollup(pg)
     with pytest.raises(errors.InvalidParameterValue, match="needs a poll_column"):
