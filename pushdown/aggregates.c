@@ -280,9 +280,9 @@ total_field(Split *split, const char *unit)
 static Expr *
 finish_duration(Split *split)
 {
-	Expr *sum =
-		call(own_function("finish_duration"),
-			 list_make2(total_field(split, "day"), total_field(split, "epoch")));
+	Expr *days = total_field(split, "day");
+	Expr *sum = call(own_function("finish_duration"),
+					 list_make2(days, total_field(split, "epoch")));
 
 	if (split->share == SHARE_COUNT)
 		split->refusal = "MySQL cannot add these intervals";

@@ -239,7 +239,8 @@ ms_fanout_write(Fanout *fanout, List *units, int64 limit)
 /*
  * The columns that every statement selects bare, so that its own header can take
  * the place of a probe.  Waiting for all headers sets rows aside, so this is only
- * for one statement, or for few rows.
+ * for one statement, or for few rows.  A sample is sorted in a temporary table, whose
+ * header tells nothing of indexes.
  */
 static Bitmapset *
 columns_in_headers(const Fanout *fanout, int64 limit)
@@ -247,7 +248,7 @@ columns_in_headers(const Fanout *fanout, int64 limit)
 	const ShardQuery *query = fanout->query;
 	Bitmapset *attnums = NULL;
 
-	if (list_length(query->tables) > 1 || query->grouped ||
+	if (list_length(query->tables) > 1 || query->grouped || query->sample > 0 ||
 		(list_length(fanout->statements) > 1 && query->examines_many &&
 		 (limit == NO_LIMIT || limit > FEW_ROWS)))
 		return NULL;
@@ -331,8 +332,14 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 	}
 
 	ms_batch_send(fanout->batch, flags);
-	return (flags & BATCH_WRITE) ||
-		   (ms_probes_confirm(probes) && headers_confirm(fanout, in_headers));
+	if ((flags & BATCH_WRITE) ||
+		(ms_probes_confirm(probes) && headers_confirm(fanout, in_headers)))
+		return true;
+
+	/* A KILL between two statements can cost the snapshot that the next try needs. */
+	if (in_headers != NULL && list_length(fanout->statements) > 1)
+		ms_batch_finish(fanout->batch);
+	return false;
 }
 
 void
