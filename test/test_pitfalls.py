@@ -176,8 +176,9 @@ def test_most_negative_bigint_has_no_negative(pg, values, negated):
         rows(pg, f"SELECT id FROM t WHERE {negated} < 0")
 
 
-def test_most_negative_integer_is_no_overflow(pg, values):
-    values("int", "int", *[-(2**31)] * 4)
+@pytest.mark.parametrize("name, bits", [("int", 32), ("bigint", 64)])
+def test_most_negative_integer_is_no_overflow(pg, values, name, bits):
+    values(name, name, *[-(2 ** (bits - 1))] * 4)
     assert column(pg, "SELECT count(*) FROM t WHERE v / 2 * 2 + 0 = v") == [4]
     for step in ["v - 1", "-1 - v + 1"]:
         with pytest.raises(psycopg.errors.NumericValueOutOfRange):

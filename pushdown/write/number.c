@@ -121,10 +121,16 @@ write_arithmetic(Writer *writer, const Call *call)
 							(int) log10(left->size + 1) + 1 + left->scale, left->scale);
 	}
 
-	/* In integers, MariaDB misses the overflow of 0 minus the most negative one. */
-	if (result->class == CLASS_INTEGER && symbol == '-' && right->size >= SAFE_BIGINT)
-		result->sql =
-			psprintf("((%s + 0.0 - %s) DIV 1)", left_sql, ms_sql(writer, right));
+	/*
+	 * In integers, MariaDB misses the overflow of 0 minus the most negative BIGINT,
+	 * and MySQL refuses that number as a product.
+	 */
+	if (result->class == CLASS_INTEGER &&
+		(symbol == '-' ? right->size >= SAFE_BIGINT :
+						 symbol == '*' && result->size >= SAFE_BIGINT &&
+							 writer->flavor == FLAVOR_MYSQL))
+		result->sql = psprintf("(((%s + 0.0) %c %s) DIV 1)", left_sql, symbol,
+							   ms_sql(writer, right));
 	else
 		result->sql =
 			psprintf("(%s %s %s)", left_sql, call->rewrite->text,
