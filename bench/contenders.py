@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness import HOST, PASSWORD, USER
+from harness.build import sanitizer
 from harness.postgres import Connection
 
 from .client import Client, Keep, Run
@@ -221,7 +222,9 @@ class MysqlFdw(Wrapper):
 
     @classmethod
     def installed(cls, fleet: Fleet) -> bool:
-        return (fleet.cluster.build.path("pkglibdir") / "mysql_fdw.so").exists()
+        """It loads its client library in a way that AddressSanitizer forbids."""
+        library = fleet.cluster.build.path("pkglibdir") / "mysql_fdw.so"
+        return library.exists() and not sanitizer()
 
     def version(self) -> str:
         with self.fleet.postgres.connect(self.database) as connection:

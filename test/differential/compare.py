@@ -93,8 +93,9 @@ def _decode(value: bytes | None) -> str | None:
 
 def _by_value(rows: list[TextRow]) -> list[TextRow]:
     def plain(value: str | None) -> str | None:
+        value = value and value.rstrip(" ")
         if value and NUMBER.fullmatch(value):
             return str(Decimal(value).as_integer_ratio())
-        return value and value.rstrip(" ")
+        return value
 
     return [tuple(map(plain, row)) for row in rows]
