@@ -10,8 +10,12 @@
 #include "fdw/compat.h"
 #include "fdw/modify/outbox.h"
 
-/* A load is sent once it has this much for each shard in it, within bounds. */
-#define BYTES_PER_SHARD ((Size) 128 * 1024)
+/*
+ * A load is sent once it has enough for each shard in it, within bounds.  The
+ * first loads are smaller, since the shards are idle until they come.
+ */
+#define FIRST_BYTES_PER_SHARD ((Size) 16 * 1024)
+#define MOST_BYTES_PER_SHARD ((Size) 128 * 1024)
 #define SMALLEST_LOAD ((Size) 256 * 1024)
 #define LARGEST_LOAD ((Size) 16 * 1024 * 1024)
 
@@ -50,8 +54,10 @@ ms_outbox_create(RemoteSession *session, LogicalTable *table)
 {
 	Outbox *outbox = palloc(sizeof(Outbox));
 
-	*outbox =
-		(Outbox){.session = session, .table = table, .memory = CurrentMemoryContext};
+	*outbox = (Outbox){.session = session,
+					   .table = table,
+					   .bytes_per_shard = FIRST_BYTES_PER_SHARD,
+					   .memory = CurrentMemoryContext};
 	return outbox;
 }
 
@@ -260,9 +266,11 @@ ms_outbox_send_if_full(Outbox *outbox)
 {
 	const Load *load = outbox->filling;
 
-	if (load != NULL && load->bytes >= SMALLEST_LOAD &&
-		load->bytes >= Min(load->nshards * BYTES_PER_SHARD, LARGEST_LOAD))
-		ms_batch_send(take_off(outbox)->batch, BATCH_WRITE);
+	if (load == NULL || load->bytes < SMALLEST_LOAD ||
+		load->bytes < Min(load->nshards * outbox->bytes_per_shard, LARGEST_LOAD))
+		return;
+	ms_batch_send(take_off(outbox)->batch, BATCH_WRITE);
+	outbox->bytes_per_shard = Min(2 * outbox->bytes_per_shard, MOST_BYTES_PER_SHARD);
 }
 
 void

@@ -34,6 +34,7 @@ typedef struct Outbox
 	LogicalTable *table;
 	struct Load *filling;
 	struct Load *flying;
+	Size bytes_per_shard; /* that make the next load full */
 	MemoryContext memory;
 
 	/* Of the statements that have ended; a broadcast table's rows count once. */
