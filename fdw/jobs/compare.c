@@ -11,6 +11,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/numeric.h"
 #include "utils/tuplestore.h"
 
@@ -26,6 +27,8 @@
 #define LONGEST_BARE_VALUE 4096
 
 PG_FUNCTION_INFO_V1(ms_digest);
+PG_FUNCTION_INFO_V1(ms_note_digests);
+PG_FUNCTION_INFO_V1(ms_noted_digests);
 PG_FUNCTION_INFO_V1(ms_checksum);
 PG_FUNCTION_INFO_V1(ms_indexed_prefix);
 PG_FUNCTION_INFO_V1(ms_misplaced_rows);
@@ -35,6 +38,9 @@ typedef struct Stranger
 	Sampler sampler;
 	const ReturnSetInfo *result;
 } Stranger;
+
+/* The digests of keys and of rows that this transaction has noted, or NULLs. */
+static ArrayBuildState *noted[2];
 
 static const int16 *
 argument_lengths(FunctionCallInfo fcinfo)
@@ -83,6 +89,45 @@ ms_digest(PG_FUNCTION_ARGS)
 						   digest);
 	}
 	PG_RETURN_INT64((int64) digest);
+}
+
+static void
+forget_digests(void *)
+{
+	memset(noted, 0, sizeof(noted));
+}
+
+/* Returns its first argument, so that a statement can note its rows as they pass. */
+Datum
+ms_note_digests(PG_FUNCTION_ARGS)
+{
+	if (noted[0] == NULL)
+	{
+		MemoryContextCallback *callback =
+			MemoryContextAllocZero(TopTransactionContext, sizeof(*callback));
+
+		callback->func = forget_digests;
+		MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	}
+	for (int i = 0; i < lengthof(noted); i++)
+		noted[i] =
+			accumArrayResult(noted[i], PG_GETARG_DATUM(i + 1), PG_ARGISNULL(i + 1),
+							 INT8OID, TopTransactionContext);
+	fcinfo->isnull = PG_ARGISNULL(0);
+	return PG_GETARG_DATUM(0);
+}
+
+/* Hands over one of the two arrays, and empties it. */
+Datum
+ms_noted_digests(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState **slot = &noted[PG_GETARG_BOOL(0)];
+	ArrayBuildState *digests = *slot;
+
+	*slot = NULL;
+	if (digests == NULL)
+		PG_RETURN_ARRAYTYPE_P(construct_empty_array(INT8OID));
+	return makeArrayResult(digests, CurrentMemoryContext);
 }
 
 /* Equal texts are read as equal values only if both sides' types agree too. */

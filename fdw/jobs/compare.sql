@@ -3,6 +3,12 @@
 CREATE FUNCTION mysql_shard._digest(VARIADIC "any") RETURNS bigint
 AS 'MODULE_PATHNAME', 'ms_digest' LANGUAGE c IMMUTABLE;
 
+CREATE FUNCTION mysql_shard._note_digests(passing anyelement, of_key bigint, of_row bigint)
+RETURNS anyelement AS 'MODULE_PATHNAME', 'ms_note_digests' LANGUAGE c;
+
+CREATE FUNCTION mysql_shard._noted_digests(of_rows boolean) RETURNS bigint[]
+AS 'MODULE_PATHNAME', 'ms_noted_digests' LANGUAGE c STRICT;
+
 CREATE FUNCTION mysql_shard._checksum(compared regclass, columns name[], filter text)
 RETURNS numeric[] AS 'MODULE_PATHNAME', 'ms_checksum' LANGUAGE c STRICT;
 

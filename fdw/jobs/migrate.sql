@@ -119,27 +119,24 @@ BEGIN
     PERFORM mysql_shard._begin_phase(migration.id, 'copy');
 END $$;
 
--- For a range of which the shards have nothing.  The INSERT draws the rows, so that the
--- shards work while the source is read.  Returns null if a unique value is taken.
+-- For a range of which the shards have nothing.  The rows are not stored on their way,
+-- as that would slow the copy.  Returns null if a unique value is taken.
 CREATE FUNCTION mysql_shard._fill_range(pair mysql_shard._pairing, condition text,
     chunk mysql_shard.job_chunk)
-RETURNS mysql_shard._work LANGUAGE plpgsql SET work_mem = '8MB' AS $$
+RETURNS mysql_shard._work LANGUAGE plpgsql AS $$
 DECLARE
     rows bigint;
 BEGIN
-    EXECUTE format($sql$
-        WITH r AS MATERIALIZED (
-            SELECT %5$s AS "key digest", %6$s AS "row digest", %1$s FROM %2$s r WHERE %4$s),
-        noted AS (
-            UPDATE mysql_shard.job_chunk SET (done, key_digests, row_digests) = (
-                SELECT true, coalesce(array_agg("key digest"), '{}'),
-                       coalesce(array_agg("row digest"), '{}') FROM r)
-            WHERE (job, number) = ($1, $2))
-        INSERT INTO %3$s (%1$s) SELECT %1$s FROM r
-        $sql$, mysql_shard._each(pair.columns), pair.source, pair.target, condition,
-        mysql_shard._digest_sql(pair.target, pair.key),
-        mysql_shard._digest_sql(pair.target, pair.columns)) USING chunk.job, chunk.number;
+    PERFORM mysql_shard._noted_digests(false), mysql_shard._noted_digests(true);
+    EXECUTE format('INSERT INTO %s (%s) SELECT mysql_shard._note_digests(%I, %s, %s)%s FROM %s r WHERE %s',
+        pair.target, mysql_shard._each(pair.columns), pair.columns[1],
+        mysql_shard._digest_sql(pair.target, pair.key), mysql_shard._digest_sql(pair.target, pair.columns),
+        ', ' || mysql_shard._each(pair.columns[2:]), pair.source, condition);
     GET DIAGNOSTICS rows = ROW_COUNT;
+    UPDATE mysql_shard.job_chunk
+    SET done = true, key_digests = mysql_shard._noted_digests(false),
+        row_digests = mysql_shard._noted_digests(true)
+    WHERE (job, number) = (chunk.job, chunk.number);
     RETURN ROW(1, rows, rows, 0::bigint);
 EXCEPTION WHEN unique_violation THEN
     RETURN NULL;
