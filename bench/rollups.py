@@ -26,7 +26,7 @@ TOTALS = Query(
     """SELECT grab_item_id, count(*), sum(quantity), avg(price), max(price)
     FROM orders GROUP BY 1""",
     per_table="""SELECT grab_item_id, count(*), sum(quantity), sum(price), max(price)
-    FROM {orders} GROUP BY 1""",
+    FROM {orders} USE INDEX () GROUP BY 1""",
     partial_columns="item bigint, n bigint, quantity int, price numeric, top numeric",
     finish="""SELECT item, sum(n), sum(quantity), sum(price) / sum(n), max(top)
     FROM partial GROUP BY 1 ORDER BY 1""",
@@ -56,18 +56,20 @@ class Period:
 def logging(fleet: Fleet) -> Iterator[None]:
     """The other scenarios run without a binlog."""
 
-    def restart(shard: MySQL, *arguments: str) -> None:
-        shard.restart(*arguments)
-        set_priority(shard.pid or 0, fleet.options.nice)
-        wait_until_warm(shard)
+    def restart(*arguments: str) -> None:
+        for shard in fleet.shards:
+            shard.restart(*arguments)
+            set_priority(shard.pid or 0, fleet.options.nice)
 
-    for shard in fleet.shards:
-        restart(shard, *LOGGING, *[] if shard.is_mariadb else ["--performance-schema"])
+    restart(*LOGGING, *[] if fleet.shards[0].is_mariadb else ["--performance-schema"])
     try:
+        for shard in fleet.shards:
+            wait_until_warm(shard)
         yield
     finally:
+        restart()
         for shard in fleet.shards:
-            restart(shard)
+            wait_until_warm(shard)
             for file in shard.data.glob("binlog.*"):
                 file.unlink()
 
