@@ -150,6 +150,16 @@ CALL mysql_shard.migrate('some_tokens', 'tokens');
 SELECT * FROM mysql_shard.verify('some_tokens', 'tokens');
 TABLE audit;
 
+-- But nothing on it can stand in for PostgreSQL's own functions.
+CREATE SCHEMA hostile;
+CREATE FUNCTION hostile.cardinality(anyarray) RETURNS int LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+CREATE FUNCTION hostile.unnest(anyarray) RETURNS SETOF anyelement LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+SET search_path = hostile, pg_catalog, public;
+UPDATE old_tokens SET m = 1 WHERE n = 1;
+SELECT different FROM mysql_shard.verify('some_tokens', 'tokens');
+CALL mysql_shard.migrate('some_tokens', 'tokens');
+RESET search_path;
+
 CREATE VIEW untyped AS SELECT id::text FROM old_tokens;
 CALL mysql_shard.migrate('untyped', 'tokens');
 CREATE VIEW numbered AS SELECT n AS "Page" FROM old_tokens;

@@ -144,7 +144,7 @@ RETURN (SELECT coalesce(string_agg(format('(%s) %s (%s)', mysql_shard._key_sql(p
         WHERE bound IS NOT NULL);
 
 -- The keys at which to cut the source's rows after a key into ranges.  Like all that reads or
--- writes the two tables, it has the caller's search_path, for their views and triggers.
+-- writes the two tables, it keeps the job's search_path, for their views and triggers.
 CREATE FUNCTION mysql_shard._cuts(pair mysql_shard._pairing, after_key text[], chunk_rows bigint)
 RETURNS TABLE (last_key text[]) LANGUAGE plpgsql
 SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 1 AS $$
@@ -209,11 +209,11 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION mysql_shard.verify(source regclass, target regclass, by_day text DEFAULT NULL,
-    key text DEFAULT NULL, chunk_rows integer DEFAULT 50000)
+CREATE FUNCTION mysql_shard._verify(source regclass, target regclass, by_day text, key text,
+    chunk_rows integer, path text)
 RETURNS TABLE (after_key text, last_key text, day date, missing bigint, extra bigint,
     different bigint, misplaced bigint)
-LANGUAGE plpgsql SET jit = off SET work_mem = '64MB' AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '64MB' AS $$
 #variable_conflict use_column
 DECLARE
     pair mysql_shard._pairing := mysql_shard._pair(source, target, key);
@@ -232,6 +232,7 @@ BEGIN
         RAISE datatype_mismatch USING MESSAGE = format('column "%s" has no day', day_column),
             HINT = 'For by_day, name a column of type date, timestamp or timestamptz.';
     END IF;
+    PERFORM set_config('search_path', path, true);
     ranges := ARRAY(
         SELECT jsonb_populate_record(NULL::mysql_shard.job_chunk, jsonb_build_object(
             'number', row_number() OVER w, 'after_key', lag(last_key) OVER w, 'last_key', last_key))
@@ -269,4 +270,13 @@ BEGIN
     FROM unnest(differences) d LEFT JOIN unnest(ranges) r ON r.number = d.range AND by_day IS NULL
     GROUP BY r.number, 1, 2, 3 ORDER BY r.number, d.day;
 END $$;
+
+CREATE FUNCTION mysql_shard.verify(source regclass, target regclass, by_day text DEFAULT NULL,
+    key text DEFAULT NULL, chunk_rows integer DEFAULT 50000)
+RETURNS TABLE (after_key text, last_key text, day date, missing bigint, extra bigint,
+    different bigint, misplaced bigint)
+LANGUAGE sql BEGIN ATOMIC
+    SELECT * FROM mysql_shard._verify(source, target, by_day, key, chunk_rows,
+                                      mysql_shard._caller_settings() ->> 'search_path');
+END;
 COMMENT ON FUNCTION mysql_shard.verify IS 'the key ranges or days in which two tables differ';

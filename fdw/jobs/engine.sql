@@ -326,11 +326,13 @@ CREATE EVENT TRIGGER mysql_shard_drop_jobs ON sql_drop
 EXECUTE FUNCTION mysql_shard._drop_orphaned_jobs();
 ALTER EVENT TRIGGER mysql_shard_drop_jobs ENABLE ALWAYS;
 
--- The same, whatever the session's search_path and however a job's text is to be read.
+-- How a job's text is to be read.  Nothing on the caller's path may hide PostgreSQL's own.
 CREATE FUNCTION mysql_shard._caller_settings() RETURNS jsonb
 LANGUAGE sql STABLE
 RETURN (SELECT jsonb_object_agg(name, current_setting(name))
-        FROM unnest('{search_path, TimeZone, DateStyle, IntervalStyle}'::text[]) name);
+        FROM unnest('{TimeZone, DateStyle, IntervalStyle}'::text[]) name) ||
+       jsonb_build_object('search_path', concat_ws(', ', 'pg_catalog',
+                                                   nullif(current_setting('search_path'), '')));
 
 -- They last until the transaction ends, or a function that has SET clauses for them.
 CREATE FUNCTION mysql_shard._adopt_settings(settings jsonb) RETURNS void
