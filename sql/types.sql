@@ -72,6 +72,11 @@ CALL test.on_shard('shop', 0, $$
 $$);
 EXECUTE last;
 
+-- SQL for the old character set would be an error under the new one.
+SELECT word FROM drift WHERE word = 'ü';
+CALL test.on_shard('shop', 0, $$ ALTER TABLE drift MODIFY word varchar(9) CHARACTER SET utf8mb4 $$);
+SELECT word FROM drift WHERE word = 'ü';
+
 -- As text, 9 would sort after 10, so that another plan takes over.
 CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n varchar(9); INSERT INTO drift VALUES ('9', 'x') $$);
 CALL test.on_shard('shop', 0, $$ DELETE FROM drift WHERE n IS NULL $$);

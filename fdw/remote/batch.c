@@ -107,7 +107,10 @@ handle_failures(RemoteBatch *batch)
 		any = true;
 		if (ms_redispatch(batch, request))
 			continue;
-		if (!request->may_fail)
+		if ((batch->flags & BATCH_ON_TRIAL) &&
+			ms_error_blames_types(request->failure.number))
+			batch->excused = request;
+		else if (!request->may_fail)
 			raise_failure(batch, request);
 		foreach_ptr(RemoteStatement, statement, batch->statements)
 		{
@@ -330,6 +333,14 @@ ms_batch_send(RemoteBatch *batch, int flags)
 		ms_session_stop_sending(batch->session);
 		ms_settle_connections();
 	}
+}
+
+void
+ms_batch_end_trial(RemoteBatch *batch)
+{
+	batch->flags &= ~BATCH_ON_TRIAL;
+	if (batch->excused != NULL)
+		raise_failure(batch, batch->excused);
 }
 
 void

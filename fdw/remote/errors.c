@@ -143,6 +143,14 @@ ms_error_spoils_rows(int number)
 	return number == 1260 || number == 1301;
 }
 
+/* Collations that do not mix, and a literal that does not suit its column. */
+bool
+ms_error_blames_types(int number)
+{
+	return number == 1253 || number == 1267 || number == 1270 || number == 1271 ||
+		   number == 1525;
+}
+
 Failure
 ms_client_failure(FailureKind kind, const Client *client)
 {

@@ -45,7 +45,7 @@ typedef struct RemoteResult
 	uint64 affected_rows; /* by a statement without columns; matched, not changed */
 	int warnings;		  /* how many it left; notes are switched off */
 
-	/* Only under BATCH_MAY_FAIL. */
+	/* Only under BATCH_MAY_FAIL or BATCH_ON_TRIAL. */
 	bool failed;
 	int error_number; /* MySQL's; 2000 to 2999 concern the connection */
 	const char *error_message;
@@ -58,6 +58,8 @@ typedef struct RemoteResult
 #define BATCH_METADATA 0x08 /* reads no rows: needs no snapshot, and leaves none */
 #define BATCH_WRITE 0x10	/* changes or locks rows, until the transaction ends */
 #define BATCH_DDL 0x20 /* with BATCH_METADATA: on the primaries, in no transaction */
+
+#define BATCH_ON_TRIAL 0x40 /* see ms_batch_end_trial() */
 
 /* MySQL orders strings by no more than this many bytes: max_sort_length. */
 #define REMOTE_SORT_LENGTH 65536
@@ -121,6 +123,13 @@ extern RemoteResult *ms_batch_next(RemoteBatch *batch);
  */
 extern void ms_result_header(RemoteResult *result);
 extern bool ms_result_next(RemoteResult *result);
+
+/*
+ * SQL that was written for other types than a table now has can fail for that.  On
+ * trial, such a statement is only marked as failed, so that the caller can look at
+ * the types first.  This raises the error after all, and any that follow.
+ */
+extern void ms_batch_end_trial(RemoteBatch *batch);
 
 /* Waits until every statement has ended, and sets their rows aside. */
 extern void ms_batch_finish(RemoteBatch *batch);

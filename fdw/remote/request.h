@@ -146,6 +146,7 @@ extern Failure ms_failure(FailureKind kind, int number, const char *format, ...)
 	pg_attribute_printf(3, 4);
 extern bool ms_error_ends_connection(int number);
 extern bool ms_error_spoils_rows(int number);
+extern bool ms_error_blames_types(int number);
 
 /* A copy that is valid in the database's encoding, with "?" where need be. */
 extern char *ms_remote_text(const char *utf8);

@@ -49,7 +49,8 @@ struct RemoteBatch
 	Micros started;
 	List *statements;
 	List *requests;
-	Connection **waiting; /* room for each request's connection */
+	const Request *excused; /* one that failed on trial */
+	Connection **waiting;	/* room for each request's connection */
 
 	/* Whose rows ms_batch_next() is handing out, and who comes next. */
 	RemoteStatement *current;

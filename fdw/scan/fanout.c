@@ -275,6 +275,8 @@ headers_confirm(const Fanout *fanout, const Bitmapset *attnums)
 		int shard = bms_singleton_member(statement->unit->shards[0]);
 
 		ms_result_header(statement->result);
+		if (statement->result->failed)
+			return false;
 		foreach_ptr(Var, output, fanout->query->outputs)
 		{
 			if (IsA(output, Var) && bms_is_member(output->varattno, attnums) &&
@@ -331,10 +333,13 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 		statement->result->owner = statement;
 	}
 
-	ms_batch_send(fanout->batch, flags);
+	ms_batch_send(fanout->batch, flags | BATCH_ON_TRIAL);
 	if ((flags & BATCH_WRITE) ||
 		(ms_probes_confirm(probes) && headers_confirm(fanout, in_headers)))
+	{
+		ms_batch_end_trial(fanout->batch);
 		return true;
+	}
 
 	/* A KILL between two statements can cost the snapshot that the next try needs. */
 	if (in_headers != NULL && list_length(fanout->statements) > 1)
