@@ -28,6 +28,9 @@ FROM unnest('{cents, price, rate, (price / 100)}'::text[]) dividend,
      unnest('{100.0, 0.01, 1024.0, 3.0, -0.7, 3600.0, 9999.0, 10000.000, 0.00003}'::text[]) divisor,
      format('SELECT id, sum(%s / %s) FROM amounts GROUP BY 1', dividend, divisor) query;
 
+-- A remainder of zero has no sign.
+SELECT test.check($$ SELECT count(*) FROM amounts WHERE price % 2 = 0 $$);
+
 -- What the divisor is must be known beforehand.
 SELECT test.check($$ SELECT count(*) FROM amounts WHERE price / id > 1 $$);
 SELECT sum(price / 0) FROM amounts;

@@ -136,6 +136,9 @@ write_arithmetic(Writer *writer, const Call *call)
 			psprintf("(%s %s %s)", left_sql, call->rewrite->text,
 					 divides ? nonzero_divisor(writer, call) : ms_sql(writer, right));
 
+	/* MariaDB's remainder can be a negative zero, which it takes for less than 0. */
+	if (result->class == CLASS_NUMERIC && symbol == '%')
+		result->sql = psprintf("(%s + 0)", result->sql);
 	if (result->class == CLASS_DOUBLE)
 		writer->may_raise |= !divides || right->constant == NULL ||
 							 fabs(strtod(ms_sql(writer, right), NULL)) < 1;

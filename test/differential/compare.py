@@ -14,6 +14,7 @@ UNDECIDED = "undecided"  # an error on one side that the order of evaluation exp
 INVALID = "invalid"  # PostgreSQL refuses the query on the copy too
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
+EQUAL_INTERVALS = {"1 day": "24:00:00", "1 mon": "720:00:00"}
 
 TextRow = tuple[str | None, ...]
 
@@ -96,6 +97,8 @@ def _by_value(rows: list[TextRow]) -> list[TextRow]:
         value = value and value.rstrip(" ")
         if value and NUMBER.fullmatch(value):
             return str(Decimal(value).as_integer_ratio())
+        if value and value in EQUAL_INTERVALS:
+            return EQUAL_INTERVALS[value]
         return value
 
     return [tuple(map(plain, row)) for row in rows]
