@@ -335,10 +335,10 @@ def test_streams_ended_by_limit_free_their_connections(pg, shop, numbers):
     # The filter stays in PostgreSQL, so the shards cannot be told the limit.
     query = "SELECT id FROM t WHERE random() >= 0 ORDER BY id LIMIT 5"
     assert column(pg, query) == list(range(5))
-    before = connections(shop)
     for _ in range(10):
         assert column(pg, query) == list(range(5))
-    eventually(lambda: connections(shop) <= max(before, len(shop)))
+    # One for each host, and perhaps one that has sent a KILL.
+    eventually(lambda: connections(shop) <= 2 * len(shop))
     eventually(lambda: connections(shop, "command = 'Query'") == 0)
 
 

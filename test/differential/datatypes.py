@@ -215,7 +215,7 @@ TYPES = [
     DataType("onebit", "bool", "boolean", ["bit(1)", "tinyint(1)"], FLAGS[:2]),
     DataType("str", "text", "text", UTF8, strings(texts())),
     DataType("word", "text", "varchar(20)", UTF8, strings(texts())),
-    DataType("icu", "text", 'text COLLATE "und-x-icu"', UTF8, strings(texts())),
+    DataType("icu", "text", "text COLLATE public.linguistic", UTF8, strings(texts())),
     DataType(
         "utf16",
         "text",

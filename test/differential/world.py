@@ -63,6 +63,10 @@ class World:
         self.postgres.execute(
             "CREATE SCHEMA sharded; CREATE SCHEMA copy; CREATE DOMAIN amount AS int"
         )
+        # Some builds of PostgreSQL have no ICU.
+        icu = "SELECT FROM pg_collation WHERE collname = 'und-x-icu'"
+        model = "und-x-icu" if self.postgres.execute(icu).rowcount else "C"
+        self.postgres.execute(f'CREATE COLLATION linguistic FROM "{model}"')
         self.shards = cluster.create_fleet(self.postgres, FLEET, databases)
         self._cursors = [
             stack.enter_context(shard.connect(sql_mode="ALLOW_INVALID_DATES")).cursor()
