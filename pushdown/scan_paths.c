@@ -375,6 +375,32 @@ ms_get_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid)
 	ms_add_scan_paths(root, rel);
 }
 
+/*
+ * To save a projection, core may list all of a table's columns.  A Unique above
+ * would then take any of them that equals its key, also one that is not fetched.
+ */
+static void
+hide_unfetched_columns(List *tlist, const ShardQuery *query)
+{
+	Bitmapset *fetched = NULL;
+
+	foreach_ptr(Var, output, query->outputs)
+	{
+		if (foreach_current_index(output) < query->nreturned && IsA(output, Var) &&
+			output->varattno > 0)
+			fetched = bms_add_member(fetched, output->varattno);
+	}
+	foreach_node(TargetEntry, entry, tlist)
+	{
+		const Var *column = (const Var *) entry->expr;
+
+		if (IsA(column, Var) && column->varattno > 0 &&
+			!bms_is_member(column->varattno, fetched))
+			entry->expr = (Expr *) makeNullConst(column->vartype, column->vartypmod,
+												 column->varcollid);
+	}
+}
+
 ForeignScan *
 ms_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 			List *tlist, List *scan_clauses, Plan *outer_plan)
@@ -391,6 +417,8 @@ ms_get_plan(PlannerInfo *root, RelOptInfo *rel, Oid relid, ForeignPath *path,
 									query->conditions);
 		if (root->parse->commandType != CMD_SELECT || root->rowMarks != NIL)
 			recheck = query->conditions;
+		if (path->path.pathkeys != NIL)
+			hide_unfetched_columns(tlist, query);
 	}
 	else
 	{

@@ -51,3 +51,6 @@ COMMIT;
 
 -- Each branch of a UNION ALL sends its own best.
 SELECT test.check($$ SELECT id FROM orders UNION ALL SELECT buyer + 390::bigint FROM orders ORDER BY 1 DESC LIMIT 3 OFFSET 1 $$);
+
+-- The order may be by a column that equals the key, but is not among those returned.
+SELECT test.check($$ SELECT DISTINCT ON (1) quantity, id FROM orders WHERE item = quantity ORDER BY 1, 2 $$);
