@@ -73,9 +73,9 @@ def _pytest(
         **os.environ,
         "MYSQL_SHARD_CLUSTER": str(cluster.directory),
         # For tests that start a cluster of their own, which ends with this one.
+        # Its shards are MariaDB, so it takes the default client library.
         "TMPDIR": str(scratch),
         "PG_CONFIG": str(cluster.build.pg_config),
-        "MYSQL_CONFIG": str(cluster.build.mysql_config),
     }
     pytest = subprocess.Popen(
         [sys.executable, "-m", "pytest", "-q", f"--junit-xml={report}", *arguments],
