@@ -154,6 +154,24 @@ def test_values_that_mysql_confuses_stay_apart(pg, values, collation, twin):
 # Merging
 
 
+def test_prefix_finds_what_lies_beyond_the_index_range(pg, create_table, shop):
+    mariadb = all("MariaDB" in shard.sql("SELECT version()")[0][0] for shard in shop)
+    collation = "utf8mb4_nopad_bin" if mariadb else "utf8mb4_bin"
+    create_table(
+        "t",
+        f"id int PRIMARY KEY, v varchar(20) COLLATE {collation}, KEY (v)",
+        "id int, v text",
+        [(0, "a😀"), *[(4 * n, f"z{n}") for n in range(1, 50)]],
+    )
+    assert column(pg, "SELECT id FROM t WHERE v LIKE 'a%'") == [0]
+
+
+def test_null_times_are_one_group(pg, values):
+    values("time(6)", "time", *[None] * 8)
+    query = "SELECT v, count(*), count(DISTINCT id % 1) FROM t WHERE id IN (1, 5)"
+    assert rows(pg, f"{query} GROUP BY v HAVING count(*) > 1") == [(None, 2, 1)]
+
+
 def test_aggregates_over_groups_that_span_shards(pg, create_table):
     columns = "id bigint, g varchar(1), x int"
     data = [(0, "p", 10), (4, "q", 9), (1, "r", 10), (5, "q", 9), (9, "q", 2)]

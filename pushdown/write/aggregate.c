@@ -26,6 +26,10 @@ ms_grouping_sql(Writer *writer, const Fragment *value)
 
 	if (is_string && value->size > MAX_GROUPED_BYTES)
 		return psprintf("SHA2(%s, 256)", ms_sql(writer, value));
+
+	/* MySQL 9.6 can give each NULL of type TIME a group of its own. */
+	if ((value->class == CLASS_TIME || value->class == CLASS_INTERVAL) && !value->ticks)
+		return psprintf("(%s + 0)", ms_sql(writer, value));
 	return ms_plain_sql(writer, value);
 }
 

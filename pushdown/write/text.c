@@ -367,6 +367,10 @@ write_like(Writer *writer, const Call *call)
 			narrowing = ms_like_narrowing(writer, operand, given);
 	}
 
+	/* Only the narrowing may use an index: MySQL's own range can miss rows. */
+	if (operand->column != NULL && strcmp(subject, operand->column) == 0)
+		subject = psprintf("CONCAT(%s)", subject);
+
 	/* LIKE sees the padding of char(n). */
 	if (operand->class == CLASS_PADDED)
 	{
