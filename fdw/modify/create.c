@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -175,7 +176,8 @@ define_from_columns(const LogicalTable *table, List *primary_key)
 	}
 	foreach_member(attnum, keys)
 		appendStringInfo(&sql, ", KEY (%s)", table->columns[attnum - 1].quoted);
-	appendStringInfoString(&sql, ") ENGINE = InnoDB CHARSET = utf8mb4");
+	appendStringInfo(&sql, ") ENGINE = InnoDB CHARSET = utf8mb4 COLLATE = %s",
+					 ms_exact_collation(FLAVOR_MYSQL));
 	table_close(rel, NoLock);
 	return sql.data;
 }
@@ -328,9 +330,21 @@ add_creation(RemoteBatch *batch, Listing *listing, const char *table_name,
 	return true;
 }
 
+/* MariaDB and MySQL each have their own name for the exact collation. */
+static char *
+in_dialect(const char *definition, RemoteFlavor flavor)
+{
+	RemoteFlavor other = flavor == FLAVOR_MYSQL ? FLAVOR_MARIADB : FLAVOR_MYSQL;
+
+	return TextDatumGetCString(DirectFunctionCall3Coll(
+		replace_text, C_COLLATION_OID, CStringGetTextDatum(definition),
+		CStringGetTextDatum(ms_exact_collation(other)),
+		CStringGetTextDatum(ms_exact_collation(flavor))));
+}
+
 static void
 create_tables(RemoteSession *session, const Routing *routing, const char *definition,
-			  bool needs_collation, const ReturnSetInfo *result)
+			  const ReturnSetInfo *result)
 {
 	List *databases = NIL;
 	RemoteBatch *batch;
@@ -347,11 +361,7 @@ create_tables(RemoteSession *session, const Routing *routing, const char *defini
 	foreach_ptr(Listing, listing, list_databases(session, databases))
 	{
 		const ShardDb *db = listing->db;
-		const char *whole =
-			!needs_collation ?
-				definition :
-				psprintf("%s COLLATE = %s", definition,
-						 ms_exact_collation(ms_session_flavor(session, db)));
+		const char *whole = in_dialect(definition, ms_session_flavor(session, db));
 
 		for (; shard < routing->nshards && routing->shards[shard].db == db; shard++)
 		{
@@ -400,8 +410,7 @@ ms_create_shards(PG_FUNCTION_ARGS)
 			PG_ARGISNULL(1) ?
 				NIL :
 				read_primary_key(routing->relid, PG_GETARG_ARRAYTYPE_P(1)));
-	create_tables(session, routing, definition, PG_ARGISNULL(2),
-				  (ReturnSetInfo *) fcinfo->resultinfo);
+	create_tables(session, routing, definition, (ReturnSetInfo *) fcinfo->resultinfo);
 	ms_session_close(session);
 	PG_RETURN_VOID();
 }
