@@ -31,7 +31,7 @@
 /* Looking a key up in an index takes as long as reading this many rows. */
 #define ROWS_PER_LOOKUP 4
 
-/* Keys that select a greater share of the rows save nothing. */
+/* Keys are expected to select no greater share of the rows. */
 #define MAX_SELECTIVITY 0.5
 
 /* Estimates of a small side can be this many times too high. */
@@ -152,7 +152,7 @@ add_keyed_join(PlannerInfo *root, RelOptInfo *joinrel, RelOptInfo *scan,
 	limit = scan->rows / ROWS_PER_LOOKUP /
 			(keys_prune(rel->query, keys.tests) ? 1 : Max(rel->nshards, 1));
 	if (distinct > 0)
-		limit = Min(limit, distinct * MAX_SELECTIVITY);
+		limit = Min(limit, distinct / ROWS_PER_LOOKUP);
 	limit = Min(Max(limit, MIN_KEY_LIMIT), MAX_KEY_LIMIT);
 	if (source->rows > limit * ESTIMATE_SLACK ||
 		(ms_shard_rel(source) != NULL && source->rows > scan->rows))
