@@ -459,3 +459,13 @@ ms_learn_types(RemoteSession *session, LogicalTable *table, const Bitmapset *sha
 	foreach_member(attnum, attnums)
 		collect_variants(table, attnum);
 }
+
+void
+ms_require_types(RemoteSession *session, LogicalTable *table, const Bitmapset *shards,
+				 const Bitmapset *attnums)
+{
+	Bitmapset *unknown = ms_unknown_shards(table, shards, attnums);
+
+	if (unknown != NULL)
+		ms_learn_types(session, table, unknown, attnums, 0);
+}

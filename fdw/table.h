@@ -75,6 +75,10 @@ extern void ms_learn_types(RemoteSession *session, LogicalTable *table,
 						   const Bitmapset *shards, const Bitmapset *attnums,
 						   int flags);
 
+/* Asks only those whose types are unknown. */
+extern void ms_require_types(RemoteSession *session, LogicalTable *table,
+							 const Bitmapset *shards, const Bitmapset *attnums);
+
 /*
  * Adds probes to a batch, to be passed to ms_probes_confirm() once it is sent.
  * Types that a probe contradicts are forgotten.

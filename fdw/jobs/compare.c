@@ -172,16 +172,6 @@ add_value(Datum sum, const char *value)
 												   InvalidOid, Int32GetDatum(-1)));
 }
 
-static void
-require_types(RemoteSession *session, LogicalTable *table, const Bitmapset *shards,
-			  const Bitmapset *attnums)
-{
-	Bitmapset *unknown = ms_unknown_shards(table, shards, attnums);
-
-	if (unknown != NULL)
-		ms_learn_types(session, table, unknown, attnums, 0);
-}
-
 static bool
 add_checksums(RemoteSession *session, Filter *filter, List *attnums, Datum *totals)
 {
@@ -194,7 +184,7 @@ add_checksums(RemoteSession *session, Filter *filter, List *attnums, Datum *tota
 
 	foreach_int(attnum, attnums)
 		used = bms_add_member(used, attnum);
-	require_types(session, table, filter->shards, used);
+	ms_require_types(session, table, filter->shards, used);
 
 	batch = ms_batch_create(session);
 	probes = ms_add_probes(batch, table, filter->shards, used);
@@ -267,8 +257,8 @@ ms_indexed_prefix(PG_FUNCTION_ARGS)
 	{
 		const ColumnType *type;
 
-		require_types(session, table, bms_make_singleton(0),
-					  bms_make_singleton(attnum));
+		ms_require_types(session, table, bms_make_singleton(0),
+						 bms_make_singleton(attnum));
 		type = ms_column_type(table, 0, (AttrNumber) attnum);
 		if (!is_ordered_alike(type->remote.kind) || (count == 0 && !type->indexed))
 			break;

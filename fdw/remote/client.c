@@ -17,6 +17,8 @@
 
 #ifdef LIBMARIADB
 #include <mariadb_rpl.h>
+
+#define SERVER_MORE_RESULTS_EXISTS SERVER_MORE_RESULTS_EXIST
 #endif
 
 #include "fdw/remote/client.h"
@@ -637,6 +639,19 @@ int
 ms_client_next_result(Client *client)
 {
 	return open_result(client, library_next_result(client));
+}
+
+bool
+ms_client_prompt(Client *client, const char *sql)
+{
+	MYSQL *mysql = client->mysql;
+	bool sent;
+
+	/* Neither library would send anything while a result is still to come. */
+	mysql->server_status &= ~SERVER_MORE_RESULTS_EXISTS;
+	sent = mysql_send_query(mysql, sql, strlen(sql)) == 0;
+	mysql->server_status |= SERVER_MORE_RESULTS_EXISTS;
+	return sent;
 }
 
 int

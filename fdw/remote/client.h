@@ -68,6 +68,12 @@ extern int ms_client_query(Client *client, const char *sql, size_t length);
 extern bool ms_client_has_next_result(const Client *client);
 extern int ms_client_next_result(Client *client);
 
+/*
+ * While ms_client_next_result waits for a server that is idle, sends a short
+ * statement.  Its reply is then read as the next result.
+ */
+extern bool ms_client_prompt(Client *client, const char *sql);
+
 /* The current result; one without columns has no rows to fetch. */
 extern int ms_client_column_count(const Client *client);
 extern void ms_client_column(const Client *client, int position, RemoteColumn *column);

@@ -24,6 +24,12 @@
  */
 #define TIMEOUT_REMEMBERED SECOND
 
+/* The server's own ER_QUERY_INTERRUPTED has another SQLSTATE. */
+#define PROMPT_SQLSTATE "45000"
+#define PROMPT                                                                         \
+	"SIGNAL SQLSTATE '" PROMPT_SQLSTATE "' SET MYSQL_ERRNO = " CppAsString2(           \
+		ER_QUERY_INTERRUPTED) ", MESSAGE_TEXT = 'Query execution was interrupted'"
+
 void
 ms_connection_enqueue(Connection *connection, Request *request)
 {
@@ -322,6 +328,15 @@ end_packet(Connection *connection)
 }
 
 static void
+fail_out_of_step(Connection *connection)
+{
+	ms_connection_fail(connection,
+					   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
+								  "its replies do not match the statements sent"),
+					   false);
+}
+
+static void
 end_step(Connection *connection)
 {
 	Request *request = ms_connection_head(connection);
@@ -330,10 +345,7 @@ end_step(Connection *connection)
 	ms_request_end_step(request, connection->client);
 	more = request->current < request->sent;
 	if (more != ms_client_has_next_result(connection->client))
-		ms_connection_fail(connection,
-						   ms_failure(FAILURE_LOST, CR_SERVER_LOST,
-									  "its replies do not match the statements sent"),
-						   false);
+		fail_out_of_step(connection);
 	else if (more)
 		connection->phase = PHASE_NEXT_RESULT;
 	else
@@ -348,6 +360,9 @@ handle_error(Connection *connection)
 
 	if (!connection->ready || ms_error_ends_connection(failure.number))
 		ms_connection_fail(connection, failure, true);
+	else if (connection->phase == PHASE_PROMPTED &&
+			 strcmp(failure.sqlstate, PROMPT_SQLSTATE) != 0)
+		fail_out_of_step(connection);
 	else if (request->steps[request->current].kind != STEP_COMMAND)
 	{
 		failure.kind = FAILURE_STATEMENT;
@@ -367,6 +382,14 @@ handle_error(Connection *connection)
 		/* Its state is unknown, but the next transaction need not suffer for that. */
 		ms_connection_fail(connection, failure, request->continues);
 	}
+}
+
+void
+ms_connection_prompt(Connection *connection)
+{
+	connection->phase = PHASE_PROMPTED;
+	if (!ms_client_prompt(connection->client, PROMPT))
+		handle_error(connection);
 }
 
 /* Has the call that returned this status succeeded? */
@@ -467,6 +490,10 @@ ms_connection_advance(Connection *connection)
 			case PHASE_NEXT_RESULT:
 				if (succeeded(connection, ms_client_next_result(connection->client)))
 					begin_result(connection);
+				break;
+			case PHASE_PROMPTED:
+				if (succeeded(connection, ms_client_next_result(connection->client)))
+					fail_out_of_step(connection);
 				break;
 			case PHASE_ROWS:
 				if (step->kind == STEP_STATEMENT && !request->unwanted)

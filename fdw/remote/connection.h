@@ -61,6 +61,7 @@ typedef enum Phase
 	PHASE_IDLE,
 	PHASE_FIRST_RESULT, /* sending the packet, or awaiting its first header */
 	PHASE_NEXT_RESULT,
+	PHASE_PROMPTED, /* see ms_connection_prompt */
 	PHASE_ROWS
 } Phase;
 
@@ -97,6 +98,7 @@ struct Connection
 	Connection *killer;
 	Micros next_kill_at;
 	Micros first_kill_at; /* 0 if there was none */
+	bool found_idle;	  /* by the last killer */
 
 	/* What its last errand came to. */
 	Failure errand_failure;
@@ -147,6 +149,13 @@ extern RemoteStatement *ms_connection_advance(Connection *connection);
 
 /* Puts a streaming statement's next row in its result, if one has arrived. */
 extern bool ms_connection_fetch(Connection *connection, RemoteStatement *statement);
+
+/*
+ * A KILL that arrives as a statement ends makes the server drop the rest of the
+ * packet, although it announces another result.  This has it send the error
+ * that it owes, so that the connection and its transaction can go on.
+ */
+extern void ms_connection_prompt(Connection *connection);
 
 /* Closes the socket.  Requests that can start afresh do so if retry is set. */
 extern void ms_connection_fail(Connection *connection, Failure failure, bool retry);

@@ -26,13 +26,18 @@
 #define SHORTEST_DRAIN (2 * MILLISECOND)
 #define LONGEST_DRAIN (20 * MILLISECOND)
 
-/* A KILL that arrives between two statements is lost, so it is repeated. */
+/* A KILL that arrives between two statements can be lost, so it is repeated. */
 #define KILL_INTERVAL (10 * MILLISECOND)
 
 /* How long to try to stop a statement, when closing its connection loses nothing. */
 #define SHORT_PATIENCE (100 * MILLISECOND)
 
 #define SILENT "it was silent for longer than silence_timeout"
+
+/* States of a connection, as conditions on the server's process list. */
+#define IDLE "COMMAND IN ('Sleep', 'Killed') AND INFO IS NULL"
+#define WORKING                                                                        \
+	"COMMAND = 'Query' AND COALESCE(STATE, '') NOT IN ('Writing to net', 'Sending to client')"
 
 static struct pollfd *sockets;
 static int sockets_size;
@@ -141,14 +146,25 @@ note_errand_row(Connection *helper, char **values)
 	helper->errand_found_row = true;
 }
 
-/* Has another connection run a statement that ends with this one's number. */
+/*
+ * Has another connection kill this one's statement, or find out whether it is in
+ * a state, or both.
+ */
 static Connection *
-send_helper(const Connection *connection, const char *statement)
+send_helper(const Connection *connection, bool kill, const char *state)
 {
 	Connection *helper = ms_host_acquire_helper(connection->host);
-	List *statements = list_make1(
-		psprintf("%s %lu", statement, ms_client_connection_id(connection->client)));
+	unsigned long id = ms_client_connection_id(connection->client);
+	List *statements = NIL;
 
+	if (kill)
+		statements = lappend(statements, psprintf("KILL QUERY %lu", id));
+	if (state)
+		statements = lappend(
+			statements,
+			psprintf(
+				"SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = %lu AND %s",
+				id, state));
 	helper->errand_found_row = false;
 	ms_start_errand(helper, statements, note_errand_row);
 	list_free_deep(statements);
@@ -170,10 +186,7 @@ static void
 inquire_after(Connection *connection)
 {
 	const RemoteSettings *settings = &connection->host->login->settings;
-	Connection *helper = send_helper(
-		connection, "SELECT 1 FROM information_schema.PROCESSLIST "
-					"WHERE COMMAND = 'Query' AND COALESCE(STATE, '') "
-					"NOT IN ('Writing to net', 'Sending to client') AND ID =");
+	Connection *helper = send_helper(connection, false, WORKING);
 	bool refused;
 	bool answered;
 	bool running;
@@ -273,12 +286,21 @@ ms_connection_is_unsettled(const Connection *connection)
 		   ms_connection_is_busy(connection);
 }
 
+/* Follows up a KILL that was lost, or that has cut the packet short unannounced. */
 static void
-kill_statement(Connection *connection, Micros now)
+insist(Connection *connection, Micros now)
 {
-	connection->killer = send_helper(connection, "KILL QUERY");
-	if (connection->first_kill_at == 0)
-		connection->first_kill_at = now;
+	bool running = is_running_statement(connection);
+	bool stalled = connection->phase == PHASE_NEXT_RESULT && connection->wait != 0 &&
+				   connection->direct;
+
+	if (stalled && connection->found_idle && connection->silent_since != 0)
+		ms_connection_prompt(connection);
+	else if (running || stalled)
+	{
+		connection->killer = send_helper(connection, running, stalled ? IDLE : NULL);
+		connection->silent_since = now;
+	}
 }
 
 static void
@@ -290,8 +312,10 @@ follow_kill(Connection *connection, Micros now)
 	if (ms_connection_head(killer))
 		return;
 	connection->next_kill_at =
-		now + (killer->errand_failure.kind != FAILURE_NONE ? CLEANUP_PATIENCE :
-															 KILL_INTERVAL);
+		now + (killer->errand_failure.kind != FAILURE_NONE ?
+				   CLEANUP_PATIENCE :
+				   Max(KILL_INTERVAL, (now - connection->first_kill_at) / 8));
+	connection->found_idle = killer->errand_found_row;
 	connection->killer = NULL;
 	dismiss_helper(killer);
 }
@@ -340,14 +364,16 @@ settle(Connection *connection, Micros started, Micros now)
 		connection->first_kill_at = connection->next_kill_at = 0;
 	else if (connection->first_kill_at == 0 && is_running_statement(connection))
 	{
-		if (now - started >= drain)
-			kill_statement(connection, now);
+		if (now - started < drain)
+			return;
+		connection->killer = send_helper(connection, true, NULL);
+		connection->first_kill_at = now;
 	}
 	else if (now - Max(started, connection->first_kill_at) >= patience(connection))
 		abandon(connection);
-	else if (!connection->killer && now >= connection->next_kill_at &&
-			 is_running_statement(connection))
-		kill_statement(connection, now);
+	else if (connection->first_kill_at != 0 && !connection->killer &&
+			 now >= connection->next_kill_at && connection->phase != PHASE_PROMPTED)
+		insist(connection, now);
 }
 
 static bool

@@ -299,14 +299,8 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 
 	ms_fanout_close(fanout);
 	for (int i = 0; i < writer->ntables; i++)
-	{
-		Bitmapset *unknown =
-			ms_unknown_shards(writer->tables[i].table, shards[i], fanout->columns[i]);
-
-		if (unknown != NULL)
-			ms_learn_types(fanout->session, writer->tables[i].table, unknown,
-						   fanout->columns[i], 0);
-	}
+		ms_require_types(fanout->session, writer->tables[i].table, shards[i],
+						 fanout->columns[i]);
 
 	fanout->statements = ms_fanout_write(fanout, units, limit);
 	if (writer->stale_spans != NIL)
@@ -340,10 +334,6 @@ try_sending(Fanout *fanout, List *units, Bitmapset **shards, int64 limit, int fl
 		ms_batch_end_trial(fanout->batch);
 		return true;
 	}
-
-	/* A KILL between two statements can cost the snapshot that the next try needs. */
-	if (in_headers != NULL && list_length(fanout->statements) > 1)
-		ms_batch_finish(fanout->batch);
 	return false;
 }
 

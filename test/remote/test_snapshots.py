@@ -3,6 +3,7 @@
 import time
 
 from support import (
+    add_rule,
     can_lock,
     column,
     count,
@@ -43,6 +44,25 @@ def test_repeatable_read_keeps_its_snapshot_through_errors(pg, small):
         assert count(pg) == 80
     assert can_lock(small)
     assert count(pg) == 40
+
+
+def test_a_snapshot_survives_a_kill_between_two_statements(pg, small):
+    def prompts():
+        return int(small.sql("SHOW GLOBAL STATUS LIKE 'Com_signal'")[0][1])
+
+    # Among so many short statements, some KILL arrives just as one has ended.
+    small.sql("".join(f"CREATE VIEW v{n} AS SELECT * FROM t0;" for n in range(100)))
+    for n in range(100):
+        add_rule(pg, "numbers", 0, f"v{n}", 100 + n, 100 + n)
+    pg.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert count(pg) == 80 + 100 * 40
+    small.sql("DELETE FROM t0")
+    before = prompts()
+    for _ in range(20):
+        pg.execute(f"DECLARE c CURSOR FOR {STREAM}; MOVE c; CLOSE c;" * 10)
+        if prompts() > before:
+            break
+    assert count(pg) == 80 + 100 * 40
 
 
 def test_a_lost_snapshot_is_an_error(pg, small):
