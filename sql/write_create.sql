@@ -73,5 +73,18 @@ SELECT test.outcome($$INSERT INTO events (day, n) VALUES ('2027-01-01', 0)$$);
 ROLLBACK;
 SELECT (SELECT count(*) FROM things) AS things, (SELECT count(*) FROM events) AS events;
 
+-- Only as a collation does the other kind of server's name for it change.
+CALL test.on_shard('shop', 0, $$
+    CREATE TABLE words (id int, utf8mb4_nopad_bin int, utf8mb4_0900_bin int,
+        note varchar(60) DEFAULT 'it''s \\ utf8mb4_nopad_bin, utf8mb4_0900_bin') $$);
+CREATE FOREIGN TABLE notes (id int, utf8mb4_nopad_bin int, utf8mb4_0900_bin int, note text)
+SERVER shop OPTIONS (db_key 'id', db_algorithm 'mod', db_count '2');
+INSERT INTO mysql_shard.routing_rule
+    (logical_table, db_index, period_start, period_end, table_name)
+SELECT 'notes', n, 0, 0, 'notes' FROM generate_series(0, 1) n;
+SELECT * FROM mysql_shard.create_shards('notes', template => 'words');
+CALL test.on_shard('shop', 1, 'INSERT INTO notes (id) VALUES (1)');
+SELECT * FROM notes;
+
 ALTER FOREIGN TABLE events ADD price numeric;
 SELECT * FROM mysql_shard.create_shards('events');

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -182,13 +181,20 @@ define_from_columns(const LogicalTable *table, List *primary_key)
 	return sql.data;
 }
 
+/* Skips a name or a string, as SHOW CREATE TABLE writes them. */
 static const char *
-after_name(const char *quoted)
+after_quoted(const char *c)
 {
-	do
-		quoted = strchr(quoted + 1, '`');
-	while (quoted != NULL && *++quoted == '`');
-	return quoted != NULL ? quoted : "";
+	char quote = *c++;
+
+	for (; *c != '\0'; c++)
+	{
+		if (*c == '\\' && quote == '\'' && c[1] != '\0')
+			c++;
+		else if (*c == quote && *++c != quote)
+			break;
+	}
+	return c;
 }
 
 /* A database has each constraint name once, and a new table counts from 1. */
@@ -207,7 +213,7 @@ define_like(const char *definition)
 	while (*c != '\0')
 	{
 		if (strncmp(c, constraint, strlen(constraint)) == 0)
-			c = after_name(c + strlen(constraint) - 1);
+			c = after_quoted(c + strlen(constraint) - 1);
 		else if (c == count)
 			c += 1 + strcspn(c + 1, " ");
 		else
@@ -334,12 +340,26 @@ add_creation(RemoteBatch *batch, Listing *listing, const char *table_name,
 static char *
 in_dialect(const char *definition, RemoteFlavor flavor)
 {
-	RemoteFlavor other = flavor == FLAVOR_MYSQL ? FLAVOR_MARIADB : FLAVOR_MYSQL;
+	const char *foreign =
+		ms_exact_collation(flavor == FLAVOR_MYSQL ? FLAVOR_MARIADB : FLAVOR_MYSQL);
+	const char *next;
+	StringInfoData sql;
 
-	return TextDatumGetCString(DirectFunctionCall3Coll(
-		replace_text, C_COLLATION_OID, CStringGetTextDatum(definition),
-		CStringGetTextDatum(ms_exact_collation(other)),
-		CStringGetTextDatum(ms_exact_collation(flavor))));
+	initStringInfo(&sql);
+	for (const char *c = definition; *c != '\0'; c = next)
+	{
+		if (strncmp(c, foreign, strlen(foreign)) == 0)
+		{
+			next = c + strlen(foreign);
+			appendStringInfoString(&sql, ms_exact_collation(flavor));
+		}
+		else
+		{
+			next = *c == '`' || *c == '\'' ? after_quoted(c) : c + 1;
+			appendBinaryStringInfo(&sql, c, (int) (next - c));
+		}
+	}
+	return sql.data;
 }
 
 static void
