@@ -172,6 +172,40 @@ def test_null_times_are_one_group(pg, values):
     assert rows(pg, f"{query} GROUP BY v HAVING count(*) > 1") == [(None, 2, 1)]
 
 
+def test_two_spellings_of_one_bucket_on_disk(pg, values, shop):
+    days = ["0900-06-10", "1969-12-30", "2024-03-09", "2024-03-10", "9000-01-10"]
+    values("datetime(6)", "timestamptz", *[day for day in days for _ in range(4)])
+    pg.execute("SET TimeZone = 'Australia/Lord_Howe'")
+    query = "SELECT count(*) FROM t GROUP BY to_char(v, 'Mon YYYY'), to_char(v, 'YYMM')"
+    try:
+        for shard in shop:
+            shard.server.sql("SET GLOBAL tmp_table_size = 1024")
+        assert sorted(column(pg, query)) == [4, 4, 4, 8]
+    finally:
+        for shard in shop:
+            shard.server.sql("SET GLOBAL tmp_table_size = DEFAULT")
+
+
+@pytest.mark.parametrize(
+    "moment", ["to_timestamp(v)", "(timestamp 'epoch' + v * interval '1 second')"]
+)
+def test_milliseconds_taken_for_unix_seconds(pg, values, moment):
+    values("bigint", "bigint", -(2**37), 0, 1718000000123, 2**43 - 2**37 - 1)
+    pg.execute("SET TimeZone = 'Europe/Berlin'; CREATE TABLE copy AS TABLE t")
+    for value in [
+        moment,
+        f"date_trunc('month', {moment} + interval '1 year')",
+        f"to_char({moment}, 'YYYY-MM-DD')",
+        f"extract(epoch FROM {moment})",
+        f"{moment} - '2000-01-01'",
+    ]:
+        query = f"SELECT max({value})::text FROM {{}} GROUP BY id ORDER BY id"
+        assert " GROUP BY " in str(rows(pg, "EXPLAIN VERBOSE " + query.format("t")))
+        assert rows(pg, query.format("t")) == rows(pg, query.format("copy"))
+    with pytest.raises(psycopg.DataError):
+        rows(pg, f"SELECT max(extract(year FROM {moment})::int2) FROM t")
+
+
 def test_aggregates_over_groups_that_span_shards(pg, create_table):
     columns = "id bigint, g varchar(1), x int"
     data = [(0, "p", 10), (4, "q", 9), (1, "r", 10), (5, "q", 9), (9, "q", 2)]

@@ -25,6 +25,7 @@ typedef struct Bucket
 	Expr *argument;
 	const char *(*write)(Writer *writer, const struct Bucket *bucket,
 						 Fragment *argument);
+	bool ignores_sign; /* what it writes is the same for -x as for x */
 	const char *function;
 	List *constants;
 } Bucket;
@@ -95,7 +96,7 @@ write_quotient_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
 
 	if (strcmp(bucket->function, "floor") == 0)
 		return floor_steps(writer, number_like(value, value->sql), step);
-	if (strncmp(bucket->function, "ceil", 4) == 0)
+	if (!bucket->ignores_sign)
 		return floor_steps(
 			writer, number_like(value, psprintf("(0.0 - %s)", value->sql)), step);
 
@@ -105,8 +106,7 @@ write_quotient_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
 		size->sql = psprintf("(%s * 2)", size->sql);
 		size->size *= 2;
 	}
-	return psprintf("%s, %s < 0", floor_steps(writer, size, step),
-					ms_sql(writer, value));
+	return floor_steps(writer, size, step);
 }
 
 /* Inside the bounds the bucket is floor((value - low) * count / (high - low)). */
@@ -160,8 +160,10 @@ recognise(Expr *expr, Bucket *bucket)
 	else if ((strcmp(name, "date_trunc") == 0 || strcmp(name, "extract") == 0 ||
 			  strcmp(name, "date_part") == 0) &&
 			 list_length(args) == 2)
-		*bucket = (Bucket){lsecond(args), write_time_bucket, name,
-						   list_make1(linitial(args))};
+		*bucket = (Bucket){.argument = lsecond(args),
+						   .write = write_time_bucket,
+						   .function = name,
+						   .constants = list_make1(linitial(args))};
 	else if (ms_value_class(exprType(linitial(args))) != CLASS_NUMERIC)
 		return false;
 	else if (strcmp(name, "width_bucket") == 0 && list_length(args) == 4)
@@ -174,8 +176,12 @@ recognise(Expr *expr, Bucket *bucket)
 		const char *inner = ms_builtin_call(bucket->argument, &args);
 
 		if (inner != NULL && strcmp(inner, "/") == 0)
-			*bucket = (Bucket){linitial(args), write_quotient_bucket, name,
-							   list_make1(lsecond(args))};
+			*bucket = (Bucket){.argument = linitial(args),
+							   .write = write_quotient_bucket,
+							   .ignores_sign = strcmp(name, "floor") != 0 &&
+											   strncmp(name, "ceil", 4) != 0,
+							   .function = name,
+							   .constants = list_make1(lsecond(args))};
 	}
 	return bucket->write != NULL && all_constants(bucket->constants);
 }
@@ -193,16 +199,23 @@ ms_bucket_argument(Expr *expr)
 }
 
 /* One or more items for GROUP BY. */
-const char *
+List *
 ms_write_bucket(Writer *writer, Expr *expr)
 {
 	Fragment *argument;
 	Bucket bucket;
+	List *items;
 
 	if (IsA(expr, Var))
-		return ms_grouping_sql(writer, ms_column_identity(writer, (Var *) expr));
+		return list_make1(
+			pstrdup(ms_grouping_sql(writer, ms_column_identity(writer, (Var *) expr))));
 	if (!recognise(expr, &bucket))
 		elog(ERROR, "expression is not a bucket");
 	argument = ms_write(writer, bucket.argument);
-	return writer->refusal != NULL ? "NULL" : bucket.write(writer, &bucket, argument);
+	if (writer->refusal != NULL)
+		return NIL;
+	items = list_make1(pstrdup(bucket.write(writer, &bucket, argument)));
+	if (bucket.ignores_sign)
+		items = lappend(items, psprintf("%s < 0", ms_sql(writer, argument)));
+	return items;
 }

@@ -27,6 +27,11 @@
 #define MAX_SHIFT_DAYS 15000
 #define MAX_RECENT_SHIFT_DAYS 31
 
+/* From 2386 BC to the year 276,000, which leaves room for shifts at both ends. */
+#define FIRST_UNIX_SECOND (-(1LL << 37))
+#define UNIX_SECONDS_BITS 43
+#define UNIX_SECONDS (1LL << UNIX_SECONDS_BITS)
+
 /* The Julian day is this much more than TO_DAYS(). */
 #define JULIAN_AT_MYSQL_EPOCH 1'721'060
 
@@ -343,7 +348,7 @@ write_extract(Writer *writer, const Call *call)
 									is_date				  ? "(%s DIV 1000000)" :
 															"(%s * 0.000001)",
 									sql));
-		result->size = 1e12;
+		result->size = MAX_SECONDS;
 		result->scale = is_date ? 0 : MAX_TIMESTAMP_PRECISION;
 		return result;
 	}
@@ -355,7 +360,7 @@ write_extract(Writer *writer, const Call *call)
 						 call->rewrite->name);
 	result = ms_derive(moment, class,
 					   class == CLASS_DOUBLE ? psprintf("(%s + 0e0)", sql) : sql);
-	result->size = 30000;
+	result->size = moment->ticks && !moment->recent ? JULIAN_MAXYEAR : 30000;
 	result->scale = 0;
 	return result;
 }
@@ -493,16 +498,25 @@ write_date_bin(Writer *writer, const Call *call)
 	return result;
 }
 
+/* Overflows unless the count is one of the Unix seconds that ticks have room for. */
+static const char *
+checked_seconds(const char *count)
+{
+	return psprintf("((%1$s - %2$lld) * %3$lld DIV %3$lld + %2$lld)", count,
+					FIRST_UNIX_SECOND + UNIX_SECONDS / 2,
+					1LL << (64 - UNIX_SECONDS_BITS));
+}
+
 /*
- * The moment that lies an integer's worth of seconds after a start.  Beyond
- * about 4,000 years either way MySQL raises an error, as PostgreSQL would a
- * little further on.
+ * The moment that lies an integer's worth of seconds after 1970.  PostgreSQL
+ * counts the microseconds from an origin in a double, which rounds distant ones.
  */
 static Fragment *
-add_seconds(Writer *writer, ValueClass class, int64 start, Expr *seconds)
+from_unix_seconds(Writer *writer, ValueClass class, int origin_day, Expr *seconds)
 {
 	List *args;
 	const char *cast = ms_builtin_call(seconds, &args);
+	const char *sql;
 	Fragment *count;
 	Fragment *result;
 
@@ -510,20 +524,27 @@ add_seconds(Writer *writer, ValueClass class, int64 start, Expr *seconds)
 		ms_value_class(exprType(linitial(args))) != CLASS_INTEGER)
 		return ms_refuse(writer, "a number of seconds is not an integer");
 	count = ms_write(writer, linitial(args));
-	result = ticks_fragment(
-		count, class,
-		psprintf("(%s * 67108864 DIV 67108864 * 1000000 + " INT64_FORMAT ")",
-				 count->sql, start));
+	if (count->size <= -FIRST_UNIX_SECOND)
+		sql = psprintf("(%s * 1000000 + " INT64_FORMAT ")", count->sql,
+					   UNIX_EPOCH_JDATE * USECS_PER_DAY);
+	else
+	{
+		sql = psprintf("(CAST((%s - %d) * 1e6 AS SIGNED) + " INT64_FORMAT ")",
+					   checked_seconds(count->sql),
+					   (origin_day - UNIX_EPOCH_JDATE) * SECS_PER_DAY,
+					   origin_day * USECS_PER_DAY);
+		writer->may_raise = true;
+	}
+	result = ticks_fragment(count, class, sql);
 	result->recent = false;
-	writer->may_raise |= count->size > UINT32_MAX + 1.0;
 	return result;
 }
 
 static Fragment *
 write_to_timestamp(Writer *writer, const Call *call)
 {
-	return add_seconds(writer, CLASS_INSTANT, UNIX_EPOCH_JDATE * USECS_PER_DAY,
-					   linitial(call->args));
+	return from_unix_seconds(writer, CLASS_INSTANT, POSTGRES_EPOCH_JDATE,
+							 linitial(call->args));
 }
 
 /* n * interval '1 second' has no SQL of its own; only write_addition() uses it. */
@@ -550,8 +571,8 @@ write_addition(Writer *writer, const Call *call)
 	if (start->constant == NULL ||
 		ms_constant_ticks(start->constant) != UNIX_EPOCH_JDATE * USECS_PER_DAY)
 		return ms_refuse(writer, "seconds are added to another time than the epoch");
-	return add_seconds(writer, start->class, UNIX_EPOCH_JDATE * USECS_PER_DAY,
-					   linitial(lsecond_node(OpExpr, call->args)->args));
+	return from_unix_seconds(writer, start->class, UNIX_EPOCH_JDATE,
+							 linitial(lsecond_node(OpExpr, call->args)->args));
 }
 
 const Rewrite ms_datetime_rewrites[] = {{"date_trunc", "ts", write_date_trunc},

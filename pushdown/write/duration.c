@@ -12,9 +12,6 @@
 
 #include "pushdown/write/writer.h"
 
-/* More seconds than lie between any two moments that are written. */
-#define MAX_SECONDS 2e12
-
 static Fragment *
 write_difference(Writer *writer, const Call *call)
 {

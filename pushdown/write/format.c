@@ -115,7 +115,8 @@ ms_write_to_char(Writer *writer, const Call *call)
 		else if (field == NULL)
 			return ms_refuse(writer, "this to_char has no exact equivalent");
 		else if (pattern->unit == DTK_YEAR && local->ticks && !local->recent)
-			appendStringInfo(&sql, "LPAD(ABS(%1$s), 4 + (%1$s > 9999), '0')", field);
+			appendStringInfo(
+				&sql, "LPAD(ABS(%1$s), GREATEST(LENGTH(ABS(%1$s)), 4), '0')", field);
 		else
 			appendStringInfo(&sql, "LPAD(%s, %d, '0')", field, pattern->digits);
 	}

@@ -279,6 +279,24 @@ should_hide_index(const Writer *writer, const ShardQuery *query, const Fragment 
 			   list_length(query->group_keys);
 }
 
+/* With an item there twice, MySQL can fail to move its temporary table to disk. */
+static List *
+add_grouping(List *items, const char *item, List *outputs)
+{
+	/* By position, MySQL computes an expression once. */
+	foreach_ptr(char, output, outputs)
+	{
+		if (strcmp(output, item) == 0)
+			item = psprintf("%d", foreach_current_index(output) + 1);
+	}
+	foreach_ptr(char, earlier, items)
+	{
+		if (strcmp(earlier, item) == 0)
+			return items;
+	}
+	return add_item(items, item);
+}
+
 static List *
 write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 {
@@ -291,17 +309,13 @@ write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 
 		if (items == NIL && should_hide_index(writer, query, value))
 			item = psprintf("%s + 0", item);
-
-		/* By position, MySQL computes an expression once. */
-		foreach_ptr(char, output, outputs)
-		{
-			if (!IsA(key, Var) && strcmp(output, item) == 0)
-				item = psprintf("%d", foreach_current_index(output) + 1);
-		}
-		items = add_item(items, item);
+		items = add_grouping(items, item, IsA(key, Var) ? NIL : outputs);
 	}
 	foreach_ptr(Expr, bucket, query->buckets)
-		items = add_item(items, ms_write_bucket(writer, bucket));
+	{
+		foreach_ptr(char, item, ms_write_bucket(writer, bucket))
+			items = add_grouping(items, item, IsA(bucket, Var) ? NIL : outputs);
+	}
 	return items;
 }
 

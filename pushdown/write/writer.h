@@ -44,6 +44,9 @@ typedef enum ValueClass : char
 #define IS_MOMENT_CLASS(class)                                                         \
 	((class) == CLASS_DATE || (class) == CLASS_TIMESTAMP || (class) == CLASS_INSTANT)
 
+/* More seconds than lie between any two moments that are written. */
+#define MAX_SECONDS 1e13
+
 /* A MySQL expression, safe as any operand, and what is known about its value. */
 typedef struct Fragment
 {
@@ -280,6 +283,6 @@ extern Fragment *ms_write_aggregate(Writer *writer, Aggref *aggref);
 
 /* bucket.c */
 extern Expr *ms_bucket_argument(Expr *expr);
-extern const char *ms_write_bucket(Writer *writer, Expr *expr);
+extern List *ms_write_bucket(Writer *writer, Expr *expr);
 
 #endif
