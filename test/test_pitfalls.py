@@ -168,8 +168,8 @@ def test_prefix_finds_what_lies_beyond_the_index_range(pg, create_table, shop):
 
 def test_null_times_are_one_group(pg, values):
     values("time(6)", "time", *[None] * 8)
-    query = "SELECT v, count(*), count(DISTINCT id % 1) FROM t WHERE id IN (1, 5)"
-    assert rows(pg, f"{query} GROUP BY v HAVING count(*) > 1") == [(None, 2, 1)]
+    query = "SELECT v, count(*) FROM t GROUP BY v ORDER BY v NULLS FIRST LIMIT 1"
+    assert rows(pg, query) == [(None, 8)]
 
 
 def test_two_spellings_of_one_bucket_on_disk(pg, values, shop):
