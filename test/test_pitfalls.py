@@ -172,11 +172,13 @@ def test_null_times_are_one_group(pg, values):
     assert rows(pg, query) == [(None, 8)]
 
 
-def test_two_spellings_of_one_bucket_on_disk(pg, values, shop):
+@pytest.mark.parametrize("second", ["YYMM", "YYYY"])
+def test_similar_buckets_in_a_temporary_table_on_disk(pg, values, shop, second):
     days = ["0900-06-10", "1969-12-30", "2024-03-09", "2024-03-10", "9000-01-10"]
     values("datetime(6)", "timestamptz", *[day for day in days for _ in range(4)])
     pg.execute("SET TimeZone = 'Australia/Lord_Howe'")
-    query = "SELECT count(*) FROM t GROUP BY to_char(v, 'Mon YYYY'), to_char(v, 'YYMM')"
+    keys = f"to_char(v, 'Mon YYYY'), to_char(v, '{second}')"
+    query = f"SELECT count(*) FROM t GROUP BY {keys}"
     try:
         for shard in shop:
             shard.server.sql("SET GLOBAL tmp_table_size = 1024")

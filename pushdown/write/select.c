@@ -14,6 +14,9 @@
 /* A search repeats each key a dozen times, and MySQL plans megabytes for minutes. */
 #define MAX_CUT_LENGTH 16384
 
+/* So short an expression is named in full, even with its columns qualified. */
+#define MAX_UNTAGGED_LENGTH 128
+
 /*
  * PostgreSQL and MySQL put NULLs at opposite ends, and an index cannot serve
  * ORDER BY x IS NULL, x.  So rows with and without a first key are asked for
@@ -279,7 +282,6 @@ should_hide_index(const Writer *writer, const ShardQuery *query, const Fragment 
 			   list_length(query->group_keys);
 }
 
-/* With an item there twice, MySQL can fail to move its temporary table to disk. */
 static List *
 add_grouping(List *items, const char *item, List *outputs)
 {
@@ -295,6 +297,24 @@ add_grouping(List *items, const char *item, List *outputs)
 			return items;
 	}
 	return add_item(items, item);
+}
+
+/*
+ * MySQL names a temporary table's column after the start of its expression, and
+ * cannot move the table to disk if two of its keys have one name.
+ */
+static List *
+with_distinct_starts(List *items)
+{
+	ListCell *cell;
+
+	for_each_from(cell, items, 1)
+	{
+		if (strlen(lfirst(cell)) > MAX_UNTAGGED_LENGTH)
+			lfirst(cell) = psprintf("IF(%d, %s, NULL)", foreach_current_index(cell),
+									(char *) lfirst(cell));
+	}
+	return items;
 }
 
 static List *
@@ -316,7 +336,7 @@ write_grouping(Writer *writer, const ShardQuery *query, List *outputs)
 		foreach_ptr(char, item, ms_write_bucket(writer, bucket))
 			items = add_grouping(items, item, IsA(bucket, Var) ? NIL : outputs);
 	}
-	return items;
+	return with_distinct_starts(items);
 }
 
 /* Adds the columns that have a value in every row that the conditions pass. */
