@@ -61,6 +61,9 @@ ms_connection_is_busy(const Connection *connection)
 	{
 		Request *request = dlist_container(Request, link, iter.cur);
 
+		/* After a KILL, not even a command is sure to be answered. */
+		if (connection->first_kill_at != 0)
+			return true;
 		for (int i = request->current; i < request->nsteps; i++)
 		{
 			if (request->steps[i].kind != STEP_COMMAND)

@@ -280,8 +280,7 @@ ms_connection_is_unsettled(const Connection *connection)
 	if (request == NULL || (!request->unwanted && request->unfinished > 0))
 		return false;
 
-	/* A KILL may have taken the commands behind the statement with it. */
-	return connection->first_kill_at != 0 || request->sent < request->nsteps ||
+	return request->sent < request->nsteps ||
 		   request->link.next != &connection->queue.head || connection->surplus ||
 		   ms_connection_is_busy(connection);
 }
