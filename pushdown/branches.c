@@ -67,14 +67,19 @@ ms_branches_refusal(const Grouping *grouping, Usage usage, Expr *expr, bool spec
 
 		if (ms_is_scan_constant((Node *) own))
 			continue;
-		if (usage == USE_BUCKET &&
-			!equal(ms_bucket_argument(own),
-				   in_branch(root, branch->relid, ms_bucket_argument(expr))))
+		if (usage == USE_BUCKET && ms_bucket_argument(own) == NULL)
 			return "a branch computes a column in a way that MySQL cannot";
 
 		query.speculative =
 			speculative || ms_shard_rel(branch)->local_conditions != NIL;
-		if ((refusal = ms_refusal(&query, usage, own)) != NULL)
+		refusal = ms_refusal(&query, usage, own);
+
+		/* The branch returns the union's argument, which may be more than its own. */
+		if (refusal == NULL && usage == USE_BUCKET)
+			refusal =
+				ms_refusal(&query, USE_OUTPUT,
+						   in_branch(root, branch->relid, ms_bucket_argument(expr)));
+		if (refusal != NULL)
 			return refusal;
 	}
 	return NULL;

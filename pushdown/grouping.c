@@ -39,29 +39,38 @@ ms_grouping_refusal(const Grouping *grouping, Usage usage, Expr *expr, bool spec
 }
 
 static bool
-try_sending(Grouping *grouping, Expr *expr)
+send_as_key(Grouping *grouping, Expr *expr)
+{
+	ShardQuery *query = grouping->query;
+
+	if (ms_grouping_refusal(grouping, USE_GROUP_KEY, expr, false) != NULL)
+		return false;
+	query->group_keys = list_append_unique(query->group_keys, expr);
+	ms_query_output(query, expr);
+	return true;
+}
+
+static bool
+send_as_bucket(Grouping *grouping, Expr *expr)
 {
 	ShardQuery *query = grouping->query;
 	Expr *argument = ms_bucket_argument(expr);
 
-	/* MySQL finds the month of each row much sooner than it prints it. */
-	bool prints =
-		argument != NULL && argument != expr && exprType((Node *) expr) == TEXTOID;
-
-	if (!prints && ms_grouping_refusal(grouping, USE_GROUP_KEY, expr, false) == NULL)
-	{
-		query->group_keys = list_append_unique(query->group_keys, expr);
-		ms_query_output(query, expr);
-		return true;
-	}
-
-	grouping->finer = true;
 	if (argument == NULL ||
 		ms_grouping_refusal(grouping, USE_BUCKET, expr, false) != NULL)
 		return false;
 	query->buckets = list_append_unique(query->buckets, expr);
 	ms_query_output(query, argument);
+	grouping->finer = true;
 	return true;
+}
+
+static bool
+try_sending(Grouping *grouping, Expr *expr)
+{
+	if (ms_bucket_is_quicker(expr))
+		return send_as_bucket(grouping, expr) || send_as_key(grouping, expr);
+	return send_as_key(grouping, expr) || send_as_bucket(grouping, expr);
 }
 
 static bool
@@ -88,6 +97,7 @@ add_key(Node *node, void *context)
 
 		if (!relabels_column && try_sending(grouping, (Expr *) node))
 			return false;
+		grouping->finer |= !relabels_column;
 		if (IsA(node, Var) || IsA(node, PlaceHolderVar))
 		{
 			grouping->refusal =

@@ -74,6 +74,22 @@ FROM unnest('{America/New_York, America/Havana, Asia/Kathmandu}'::text[]) zone,
      unnest('{ticks, far}'::text[]) name
 ORDER BY 1, 2, 3;
 
+-- A month takes one look at the zone, and that of a date none unless midnights are skipped.
+SELECT test.check($$ SELECT date_trunc('month', at)::date, count(*) FROM ticks GROUP BY 1 $$);
+CALL test.on_shard('shop', 0, 'CREATE TABLE days (day date)');
+CREATE FOREIGN TABLE days (day date) SERVER shop;
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, period_start, period_end, table_name)
+VALUES ('days', 0, 0, 0, 'days');
+CREATE TABLE copy.days AS
+SELECT unnest('{1594-12-31, 1994-12-30, 1994-12-31, 1995-01-01, 2024-03-10, 2394-12-31, 2424-03-10}'::date[]) AS day;
+CALL test.distribute('days');
+SELECT test.check($$ SELECT date_trunc('month', day), count(*) FROM days GROUP BY 1 $$);
+SELECT zone, bucket, in_zone(zone, format('SELECT %s, count(*) FROM days GROUP BY 1', bucket))
+FROM unnest('{America/Havana, Pacific/Kiritimati}'::text[]) zone,
+     unnest(ARRAY[$$date_trunc('month', day)$$, $$date_trunc('quarter', day)::date$$, $$to_char(day, 'YYYY')$$,
+                  $$extract(hour FROM day::timestamptz)$$]) bucket
+ORDER BY 1, 2;
+
 -- A prepared plan follows the session's zone.
 PREPARE days AS SELECT at::date::text, count(*) FROM ticks WHERE at < '2024-03-10 00:00+00' GROUP BY at::date ORDER BY 1;
 EXECUTE days;

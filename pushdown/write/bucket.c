@@ -11,6 +11,7 @@
 
 #include <math.h>
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
@@ -48,9 +49,7 @@ write_time_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
 		 unit != DTK_QUARTER && unit != DTK_YEAR))
 		return ms_refuse(writer, "this %s has no exact equivalent", bucket->function)
 			->sql;
-	return ms_sql(writer,
-				  ms_truncate_moment(
-					  writer, ms_wall_clock(writer, moment, session_timezone), unit));
+	return ms_sql(writer, ms_period_label(writer, moment, unit));
 }
 
 /*
@@ -141,13 +140,34 @@ all_constants(List *args)
 	return true;
 }
 
+/* The moment under any casts, changes of zone and shifts by a constant. */
+static Expr *
+unconverted(Expr *expr)
+{
+	static const char *const conversions[] = {
+		"date", "timestamp", "timestamptz", "timezone", "+", "-", NULL};
+	List *args;
+	const char *name = ms_builtin_call(expr, &args);
+
+	if (name == NULL || !ms_is_one_of(name, conversions) ||
+		!IS_MOMENT_CLASS(ms_value_class(exprType((Node *) expr))))
+		return expr;
+	foreach_ptr(Expr, arg, args)
+	{
+		if (IS_MOMENT_CLASS(ms_value_class(exprType((Node *) arg))) &&
+			all_constants(list_delete_ptr(list_copy(args), arg)))
+			return unconverted(arg);
+	}
+	return expr;
+}
+
 static bool
 recognise(Expr *expr, Bucket *bucket)
 {
 	static const char *const rounders[] = {"floor", "ceil", "ceiling", "trunc", "round",
 										   "int2",	"int4", "int8",	   NULL};
 	List *args;
-	const char *name = ms_builtin_call(expr, &args);
+	const char *name = ms_builtin_call(unconverted(expr), &args);
 
 	if (name == NULL || args == NIL)
 		return false;
@@ -195,7 +215,20 @@ ms_bucket_argument(Expr *expr)
 
 	if (IsA(expr, Var))
 		return expr;
-	return recognise(expr, &bucket) ? bucket.argument : NULL;
+	return recognise(expr, &bucket) ? unconverted(bucket.argument) : NULL;
+}
+
+/*
+ * MySQL finds the month of each row much sooner than it prints it, or than it
+ * finds the instant at which that month starts in a time zone.
+ */
+bool
+ms_bucket_is_quicker(Expr *expr)
+{
+	Oid type = exprType((Node *) unconverted(expr));
+	Bucket bucket;
+
+	return (type == TEXTOID || type == TIMESTAMPTZOID) && recognise(expr, &bucket);
 }
 
 /* One or more items for GROUP BY. */

@@ -135,19 +135,20 @@ shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *z
 			  ZoneLookup lookup)
 {
 	const char *ticks = ms_in_ticks(writer, moment)->sql;
+	const char *offset =
+		ms_zone_lookup(writer->planning ? NULL : zone, lookup,
+					   kept_out_of_unions(writer, ticks), moment->recent);
 
-	if (!writer->planning && ms_zone_is_utc(zone))
+	if (strcmp(offset, "0") == 0)
 	{
 		Fragment *same = ms_derive(moment, class, moment->sql);
 
 		same->ticks = moment->ticks;
 		return same;
 	}
-	return ticks_fragment(
-		moment, class,
-		psprintf("(%s %c %s)", ticks, lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+',
-				 ms_zone_lookup(writer->planning ? NULL : zone, lookup,
-								kept_out_of_unions(writer, ticks), moment->recent)));
+	return ticks_fragment(moment, class,
+						  psprintf("(%s %c %s)", ticks,
+								   lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+', offset));
 }
 
 /* The date and time that a zone's clocks show; others than instants are that. */
@@ -164,7 +165,9 @@ ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zone)
 	/* Going there and back changes only the times that the zone skips. */
 	result = ms_derive(moment->wall_clock, CLASS_TIMESTAMP, moment->wall_clock->sql);
 	result->ticks = moment->wall_clock->ticks;
-	return shift_by_zone(writer, result, CLASS_TIMESTAMP, zone, GAP_AT_WALL_CLOCK);
+	return shift_by_zone(writer, result, CLASS_TIMESTAMP, zone,
+						 moment->wall_clock->class == CLASS_DATE ? GAP_AT_MIDNIGHT :
+																   GAP_AT_WALL_CLOCK);
 }
 
 Fragment *
@@ -233,6 +236,34 @@ ms_truncate_moment(Writer *writer, Fragment *moment, int unit)
 	return ticks_fragment(moment, moment->class,
 						  psprintf("((%s - %s) * " INT64_FORMAT ")", julian_day(moment),
 								   days_past, USECS_PER_DAY));
+}
+
+/*
+ * A number that no two periods of the session's wall clock share.  Unlike their
+ * start, it takes only one look at the zone's offsets.
+ */
+Fragment *
+ms_period_label(Writer *writer, Fragment *moment, int unit)
+{
+	Fragment *local = ms_wall_clock(writer, moment, session_timezone);
+	const char *name = unit == DTK_MONTH   ? "MONTH" :
+					   unit == DTK_QUARTER ? "QUARTER" :
+					   unit == DTK_YEAR	   ? "YEAR" :
+											 NULL;
+	const char *sql;
+
+	if (name == NULL || !local->ticks)
+		return ms_truncate_moment(writer, local, unit);
+	sql =
+		psprintf("TIMESTAMPDIFF(%s, DATE'2000-01-01', %s)", name, calendar_date(local));
+
+	/* Any zone will do to tell one cycle of the calendar from the next. */
+	if (!local->recent)
+		sql = psprintf(
+			"(%s + %s DIV %d * 10000)", sql,
+			julian_day(moment->wall_clock != NULL ? moment->wall_clock : moment),
+			CYCLE_DAYS / 2);
+	return ms_derive(local, CLASS_INTEGER, sql);
 }
 
 /* The zone named by the nth argument; without one, the session's. */

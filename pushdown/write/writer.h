@@ -248,6 +248,7 @@ extern Fragment *ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zo
 extern Fragment *ms_instant(Writer *writer, Fragment *moment, const pg_tz *zone);
 extern const char *ms_whole_field(const Fragment *local, int unit);
 extern Fragment *ms_truncate_moment(Writer *writer, Fragment *moment, int unit);
+extern Fragment *ms_period_label(Writer *writer, Fragment *moment, int unit);
 
 /* duration.c */
 extern const Rewrite ms_duration_rewrites[];
@@ -263,7 +264,8 @@ typedef enum ZoneLookup
 {
 	OFFSET_AT_INSTANT,
 	OFFSET_AT_WALL_CLOCK,
-	GAP_AT_WALL_CLOCK /* how far a time that the zone skips is moved on */
+	GAP_AT_WALL_CLOCK, /* how far a time that the zone skips is moved on */
+	GAP_AT_MIDNIGHT	   /* the same for a date, which most gaps cannot concern */
 } ZoneLookup;
 
 /* The planner cannot know each execution's zone: it writes a mark for the table. */
@@ -273,7 +275,6 @@ typedef enum ZoneLookup
 extern const pg_tz *ms_named_zone(const Const *name);
 extern const char *ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup,
 								  const char *ticks, bool recent);
-extern bool ms_zone_is_utc(const pg_tz *zone);
 extern void ms_zone_offsets_near(const pg_tz *zone, int64 ticks, int64 *least,
 								 int64 *greatest);
 
@@ -283,6 +284,7 @@ extern Fragment *ms_write_aggregate(Writer *writer, Aggref *aggref);
 
 /* bucket.c */
 extern Expr *ms_bucket_argument(Expr *expr);
+extern bool ms_bucket_is_quicker(Expr *expr);
 extern List *ms_write_bucket(Writer *writer, Expr *expr);
 
 #endif

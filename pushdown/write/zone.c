@@ -93,14 +93,6 @@ ms_named_zone(const Const *name)
 	}
 }
 
-bool
-ms_zone_is_utc(const pg_tz *zone)
-{
-	long offset;
-
-	return pg_get_timezone_offset(zone, &offset) && offset == 0;
-}
-
 /* The extremes of the offsets, in microseconds, within two days of a time. */
 void
 ms_zone_offsets_near(const pg_tz *zone, int64 ticks, int64 *least, int64 *greatest)
@@ -116,6 +108,15 @@ ms_zone_offsets_near(const pg_tz *zone, int64 ticks, int64 *least, int64 *greate
 		*greatest = Max(*greatest, transition.after * USECS_PER_SEC);
 		found = next_transition(zone, transition.time, &transition);
 	}
+}
+
+static bool
+skips_midnight(const Transition *transition)
+{
+	pg_time_t gap_start = transition->time + transition->before;
+	pg_time_t until_midnight = (SECS_PER_DAY - gap_start % SECS_PER_DAY) % SECS_PER_DAY;
+
+	return until_midnight < transition->after - transition->before;
 }
 
 static void
@@ -149,7 +150,9 @@ ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup, const char *ticks, bool rec
 
 	found = next_transition(
 		zone, start_of_year(recent ? FIRST_RECENT_YEAR : EARLIEST_YEAR), &transition);
-	first = lookup == GAP_AT_WALL_CLOCK ? 0 : transition.before;
+	first = lookup == GAP_AT_WALL_CLOCK || lookup == GAP_AT_MIDNIGHT ?
+				0 :
+				transition.before;
 
 	initStringInfo(&starts);
 	initStringInfo(&values);
@@ -161,7 +164,8 @@ ms_zone_lookup(const pg_tz *zone, ZoneLookup lookup, const char *ticks, bool rec
 		else if (lookup == OFFSET_AT_WALL_CLOCK)
 			add_period(&starts, &values, transition.time + transition.after,
 					   transition.after);
-		else if (transition.after > transition.before)
+		else if (lookup == GAP_AT_MIDNIGHT ? skips_midnight(&transition) :
+											 transition.after > transition.before)
 		{
 			add_period(&starts, &values, transition.time + transition.before,
 					   transition.after - transition.before);
