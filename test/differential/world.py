@@ -68,8 +68,13 @@ class World:
         model = "und-x-icu" if self.postgres.execute(icu).rowcount else "C"
         self.postgres.execute(f'CREATE COLLATION linguistic FROM "{model}"')
         self.shards = cluster.create_fleet(self.postgres, FLEET, databases)
+        # A lock that the extension fails to give up ends the run, rather than hangs it.
+        session = {
+            "sql_mode": "ALLOW_INVALID_DATES",
+            "init_command": "SET lock_wait_timeout = 60",
+        }
         self._cursors = [
-            stack.enter_context(shard.connect(sql_mode="ALLOW_INVALID_DATES")).cursor()
+            stack.enter_context(shard.connect(**session)).cursor()
             for shard in self.shards
         ]
         shards_differ = source.random() < 0.5
