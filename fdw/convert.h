@@ -16,6 +16,7 @@
  * differences between them.
  */
 #define TICKS_AT_POSTGRES_EPOCH ((int64) POSTGRES_EPOCH_JDATE * USECS_PER_DAY)
+#define TICKS_AT_UNIX_EPOCH ((int64) UNIX_EPOCH_JDATE * USECS_PER_DAY)
 
 /* How one statement delivers one of its columns. */
 typedef struct OutputForm

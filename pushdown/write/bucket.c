@@ -108,6 +108,34 @@ write_quotient_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
 	return floor_steps(writer, size, step);
 }
 
+/* The step of floor(extract(epoch FROM moment) / step) in microseconds, or 0. */
+static int64
+epoch_step(const Const *step)
+{
+	const char *digits = ms_write_constant(step)->sql;
+	char *end;
+	long seconds = digits != NULL ? strtol(digits, &end, 10) : 0;
+
+	return seconds > 0 && seconds <= PG_INT32_MAX && *end == '\0' ?
+			   seconds * USECS_PER_SEC :
+			   0;
+}
+
+/* As floor_steps(), but in integers, which MySQL is much quicker with. */
+static const char *
+write_epoch_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
+{
+	long long step = epoch_step(linitial(bucket->constants));
+	const char *ticks = ms_in_ticks(writer, moment)->sql;
+	const char *sql =
+		psprintf("((%s - %lld) DIV %lld)", ticks, TICKS_AT_UNIX_EPOCH % step, step);
+
+	if (!moment->recent)
+		sql = psprintf("IF(ABS(%1$s - %2$lld) < %3$.0f, %4$s, -%1$s)", ticks,
+					   (long long) TICKS_AT_UNIX_EPOCH, pow(10, QUOTIENT_DIGITS), sql);
+	return ms_sql(writer, ms_derive(moment, CLASS_INTEGER, sql));
+}
+
 /* Inside the bounds the bucket is floor((value - low) * count / (high - low)). */
 static const char *
 write_width_bucket(Writer *writer, const Bucket *bucket, Fragment *value)
@@ -161,6 +189,24 @@ unconverted(Expr *expr)
 	return expr;
 }
 
+static void
+recognise_epoch(Bucket *bucket)
+{
+	List *args;
+	const char *name = ms_builtin_call(bucket->argument, &args);
+
+	if (name != NULL && strcmp(name, "extract") == 0 &&
+		strcmp(bucket->function, "floor") == 0 &&
+		all_constants(lcons(linitial(args), list_copy(bucket->constants))) &&
+		ms_time_unit(linitial(args)) == DTK_EPOCH &&
+		IS_MOMENT_CLASS(ms_value_class(exprType(lsecond(args)))) &&
+		epoch_step(linitial(bucket->constants)) > 0)
+	{
+		bucket->argument = lsecond(args);
+		bucket->write = write_epoch_bucket;
+	}
+}
+
 static bool
 recognise(Expr *expr, Bucket *bucket)
 {
@@ -196,12 +242,15 @@ recognise(Expr *expr, Bucket *bucket)
 		const char *inner = ms_builtin_call(bucket->argument, &args);
 
 		if (inner != NULL && strcmp(inner, "/") == 0)
+		{
 			*bucket = (Bucket){.argument = linitial(args),
 							   .write = write_quotient_bucket,
 							   .ignores_sign = strcmp(name, "floor") != 0 &&
 											   strncmp(name, "ceil", 4) != 0,
 							   .function = name,
 							   .constants = list_make1(lsecond(args))};
+			recognise_epoch(bucket);
+		}
 	}
 	return bucket->write != NULL && all_constants(bucket->constants);
 }

@@ -38,6 +38,9 @@
 /* The calendar repeats after this many days, which are 400 years. */
 #define CYCLE_DAYS 146'097
 
+/* So many of them reach back beyond Julian day 0. */
+#define CYCLES_BEFORE_2000 17
+
 /* A unit of date_trunc or extract as one of DTK_*, or -1. */
 int
 ms_time_unit(const Const *name)
@@ -71,6 +74,15 @@ ms_in_ticks(Writer *writer, Fragment *moment)
 		return moment;
 	if (moment->class == CLASS_INTERVAL)
 		return ms_refuse(writer, "a TIME is mixed with a difference of timestamps");
+
+	/* This is how a TIMESTAMP is stored, so MySQL need not find its date. */
+	if (moment->column != NULL && strcmp(sql, moment->column) == 0 &&
+		moment->source->remote.kind == REMOTE_TIMESTAMP &&
+		moment->source->remote.scale == 0)
+		return ticks_fragment(moment, moment->class,
+							  psprintf("(UNIX_TIMESTAMP(%s) * 1000000 + " INT64_FORMAT
+									   ")",
+									   sql, TICKS_AT_UNIX_EPOCH));
 	return ticks_fragment(
 		moment, moment->class,
 		psprintf("(TIMESTAMPDIFF(MICROSECOND, DATE'2000-01-01', %s) + " INT64_FORMAT
@@ -86,12 +98,10 @@ julian_day(const Fragment *moment)
 	return psprintf("(TO_DAYS(%s) + %d)", moment->sql, JULIAN_AT_MYSQL_EPOCH);
 }
 
-/* Days since 1 January of 2000 less 17 cycles, which precedes Julian day 0. */
 static const char *
-days_in_cycles(const Fragment *moment)
+rough_day(const Fragment *moment)
 {
-	return psprintf("(%s + %d)", julian_day(moment),
-					17 * CYCLE_DAYS - POSTGRES_EPOCH_JDATE);
+	return moment->rough_day != NULL ? moment->rough_day : julian_day(moment);
 }
 
 /* A DATE that agrees with the moment in everything but the year. */
@@ -100,19 +110,40 @@ calendar_date(const Fragment *moment)
 {
 	if (!moment->ticks)
 		return moment->sql;
-	return psprintf("(DATE'2000-01-01' + INTERVAL %s %% %d DAY)",
-					days_in_cycles(moment), CYCLE_DAYS);
+	if (moment->recent)
+		return psprintf("FROM_DAYS(%s - %d)", julian_day(moment),
+						JULIAN_AT_MYSQL_EPOCH);
+	return psprintf("FROM_DAYS((%s + %d) %% %d + %d)", julian_day(moment),
+					CYCLES_BEFORE_2000 * CYCLE_DAYS - POSTGRES_EPOCH_JDATE, CYCLE_DAYS,
+					POSTGRES_EPOCH_JDATE - JULIAN_AT_MYSQL_EPOCH);
 }
 
-/* Corrects a year of calendar_date(); there is no year 0. */
 static const char *
-true_year(const Fragment *moment, const char *year)
+year_of_date(const char *date, int unit)
 {
-	if (!moment->ticks)
-		return year;
-	year = psprintf("(%s + (%s DIV %d - 17) * 400)", year, days_in_cycles(moment),
-					CYCLE_DAYS);
-	return moment->recent ? year : psprintf("(%1$s - (%1$s < 1))", year);
+	return psprintf(unit == DTK_ISOYEAR ? "(YEARWEEK(%s, 3) DIV 100)" :
+										  "EXTRACT(YEAR FROM %s)",
+					date);
+}
+
+static const char *
+year_of_moment(const Fragment *moment, int unit)
+{
+	const char *cycles;
+	const char *date;
+
+	if (!moment->ticks || moment->recent)
+		return year_of_date(calendar_date(moment), unit);
+
+	/* Any number of cycles will do that brings the date near the year 2000. */
+	cycles =
+		psprintf("(%s DIV %d - %d)", rough_day(moment), CYCLE_DAYS, CYCLES_BEFORE_2000);
+	date = psprintf("FROM_DAYS(%s - %s * %d - %d)", julian_day(moment), cycles,
+					CYCLE_DAYS, JULIAN_AT_MYSQL_EPOCH);
+
+	/* There is no year 0, and halves are rounded away from it. */
+	return psprintf("CAST(ROUND(%s + %s * 400 - 0.5) AS SIGNED)",
+					year_of_date(date, unit), cycles);
 }
 
 /*
@@ -138,17 +169,17 @@ shift_by_zone(Writer *writer, Fragment *moment, ValueClass class, const pg_tz *z
 	const char *offset =
 		ms_zone_lookup(writer->planning ? NULL : zone, lookup,
 					   kept_out_of_unions(writer, ticks), moment->recent);
+	Fragment *result = ms_derive(moment, class, moment->sql);
 
-	if (strcmp(offset, "0") == 0)
+	result->ticks = moment->ticks;
+	result->rough_day = rough_day(moment);
+	if (strcmp(offset, "0") != 0)
 	{
-		Fragment *same = ms_derive(moment, class, moment->sql);
-
-		same->ticks = moment->ticks;
-		return same;
+		result->ticks = true;
+		result->sql = psprintf("(%s %c %s)", ticks,
+							   lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+', offset);
 	}
-	return ticks_fragment(moment, class,
-						  psprintf("(%s %c %s)", ticks,
-								   lookup == OFFSET_AT_WALL_CLOCK ? '-' : '+', offset));
+	return result;
 }
 
 /* The date and time that a zone's clocks show; others than instants are that. */
@@ -165,6 +196,7 @@ ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zone)
 	/* Going there and back changes only the times that the zone skips. */
 	result = ms_derive(moment->wall_clock, CLASS_TIMESTAMP, moment->wall_clock->sql);
 	result->ticks = moment->wall_clock->ticks;
+	result->rough_day = moment->rough_day;
 	return shift_by_zone(writer, result, CLASS_TIMESTAMP, zone,
 						 moment->wall_clock->class == CLASS_DATE ? GAP_AT_MIDNIGHT :
 																   GAP_AT_WALL_CLOCK);
@@ -246,23 +278,20 @@ Fragment *
 ms_period_label(Writer *writer, Fragment *moment, int unit)
 {
 	Fragment *local = ms_wall_clock(writer, moment, session_timezone);
-	const char *name = unit == DTK_MONTH   ? "MONTH" :
-					   unit == DTK_QUARTER ? "QUARTER" :
-					   unit == DTK_YEAR	   ? "YEAR" :
-											 NULL;
 	const char *sql;
 
-	if (name == NULL || !local->ticks)
+	if (!local->ticks || (unit != DTK_MONTH && unit != DTK_QUARTER && unit != DTK_YEAR))
 		return ms_truncate_moment(writer, local, unit);
-	sql =
-		psprintf("TIMESTAMPDIFF(%s, DATE'2000-01-01', %s)", name, calendar_date(local));
+	sql = psprintf("EXTRACT(%s FROM %s)", unit == DTK_YEAR ? "YEAR" : "YEAR_MONTH",
+				   calendar_date(local));
+	if (unit == DTK_QUARTER)
+		sql = psprintf("PERIOD_DIFF(%s, 100001) DIV 3", sql);
 
-	/* Any zone will do to tell one cycle of the calendar from the next. */
+	/* This tells one cycle of the calendar from the next. */
 	if (!local->recent)
-		sql = psprintf(
-			"(%s + %s DIV %d * 10000)", sql,
-			julian_day(moment->wall_clock != NULL ? moment->wall_clock : moment),
-			CYCLE_DAYS / 2);
+		sql =
+			psprintf("%s + %s DIV %d * 1000000", sql, rough_day(local), CYCLE_DAYS / 2);
+	sql = psprintf("(%s)", sql);
 	return ms_derive(local, CLASS_INTEGER, sql);
 }
 
@@ -338,9 +367,8 @@ ms_whole_field(const Fragment *local, int unit)
 		case DTK_QUARTER:
 			return psprintf("EXTRACT(QUARTER FROM %s)", date);
 		case DTK_YEAR:
-			return true_year(local, psprintf("EXTRACT(YEAR FROM %s)", date));
 		case DTK_ISOYEAR:
-			return true_year(local, psprintf("(YEARWEEK(%s, 3) DIV 100)", date));
+			return year_of_moment(local, unit);
 		case DTK_WEEK:
 			return psprintf("WEEK(%s, 3)", date);
 		case DTK_DOY:
@@ -369,11 +397,10 @@ write_extract(Writer *writer, const Call *call)
 	{
 		if (unit == DTK_SECOND)
 			moment = ms_wall_clock(writer, moment, session_timezone);
-		sql =
-			psprintf(unit == DTK_EPOCH ? "(%s - %lld)" : "(%s %% %lld)",
-					 ms_in_ticks(writer, moment)->sql,
-					 (long long) (unit == DTK_EPOCH ? UNIX_EPOCH_JDATE * USECS_PER_DAY :
-													  USECS_PER_MINUTE));
+		sql = psprintf(
+			unit == DTK_EPOCH ? "(%s - %lld)" : "(%s %% %lld)",
+			ms_in_ticks(writer, moment)->sql,
+			(long long) (unit == DTK_EPOCH ? TICKS_AT_UNIX_EPOCH : USECS_PER_MINUTE));
 		result = ms_derive(moment, class,
 						   psprintf(class == CLASS_DOUBLE ? "(%s / 1e6)" :
 									is_date				  ? "(%s DIV 1000000)" :
@@ -557,7 +584,7 @@ from_unix_seconds(Writer *writer, ValueClass class, int origin_day, Expr *second
 	count = ms_write(writer, linitial(args));
 	if (count->size <= -FIRST_UNIX_SECOND)
 		sql = psprintf("(%s * 1000000 + " INT64_FORMAT ")", count->sql,
-					   UNIX_EPOCH_JDATE * USECS_PER_DAY);
+					   TICKS_AT_UNIX_EPOCH);
 	else
 	{
 		sql = psprintf("(CAST((%s - %d) * 1e6 AS SIGNED) + " INT64_FORMAT ")",
@@ -600,7 +627,7 @@ write_addition(Writer *writer, const Call *call)
 	if (call->arg[1]->class != CLASS_OTHER)
 		return write_shift(writer, call);
 	if (start->constant == NULL ||
-		ms_constant_ticks(start->constant) != UNIX_EPOCH_JDATE * USECS_PER_DAY)
+		ms_constant_ticks(start->constant) != TICKS_AT_UNIX_EPOCH)
 		return ms_refuse(writer, "seconds are added to another time than the epoch");
 	return from_unix_seconds(writer, start->class, UNIX_EPOCH_JDATE,
 							 linitial(lsecond_node(OpExpr, call->args)->args));

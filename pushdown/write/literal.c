@@ -27,7 +27,6 @@
 
 #define FIRST_DATETIME_TICKS ((int64) date2j(1, 1, 1) * USECS_PER_DAY)
 #define END_DATETIME_TICKS ((int64) date2j(10000, 1, 1) * USECS_PER_DAY)
-#define FIRST_TIMESTAMP_TICKS ((int64) UNIX_EPOCH_JDATE * USECS_PER_DAY)
 #define MAX_TIME_USECS (839 * USECS_PER_HOUR - USECS_PER_SEC)
 
 static int64
@@ -301,7 +300,7 @@ fit_moment(const Fragment *operand, int64 ticks, const char **literal)
 	if (ticks >= END_DATETIME_TICKS)
 		return FIT_ABOVE_ALL;
 	if (ticks < FIRST_DATETIME_TICKS ||
-		(kind == REMOTE_TIMESTAMP && ticks <= FIRST_TIMESTAMP_TICKS))
+		(kind == REMOTE_TIMESTAMP && ticks <= TICKS_AT_UNIX_EPOCH))
 		return FIT_BELOW_ALL;
 	fitted =
 		date_only ? ticks - ticks % USECS_PER_DAY : round_usecs_down(operand, ticks);

@@ -73,6 +73,8 @@ typedef struct Fragment
 	bool ticks;	 /* see TICKS_AT_POSTGRES_EPOCH; otherwise MySQL's own type */
 	bool recent; /* within the years that a TIMESTAMP can hold, or nearly */
 
+	const char *rough_day; /* if set, the Julian day but for the offsets of zones */
+
 	const struct Fragment *wall_clock; /* what this instant was resolved from, */
 	const pg_tz *zone;				   /* and in which zone */
 } Fragment;

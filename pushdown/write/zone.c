@@ -15,8 +15,6 @@
 
 #include "pushdown/write/writer.h"
 
-#define TICKS_AT_UNIX_EPOCH ((int64) UNIX_EPOCH_JDATE * USECS_PER_DAY)
-
 /* The calendar repeats after 400 years, and by 2100 so do the rules of all zones. */
 #define CYCLE_SECONDS ((int64) 146097 * SECS_PER_DAY)
 #define CYCLE_START_YEAR 2100
