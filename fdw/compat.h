@@ -25,6 +25,7 @@
 #define ms_group_clauses(root) ((root)->processed_groupClause)
 #define ms_forget_presorting(aggref) ((aggref)->aggpresorted = false)
 #define ms_explains_generic_plan(es) ((es)->generic)
+#define ms_set_nulling_joins(var, joins) ((var)->varnullingrels = (joins))
 typedef RTEPermissionInfo RelationPermissions;
 #define ms_decode_zone_abbreviation(name, type, offset, zone)                          \
 	DecodeTimezoneAbbrev(0, name, type, offset, zone, &(DateTimeErrorExtra) {})
@@ -37,6 +38,7 @@ typedef RTEPermissionInfo RelationPermissions;
 #define ms_group_clauses(root) ((root)->parse->groupClause)
 #define ms_forget_presorting(aggref) ((void) 0)
 #define ms_explains_generic_plan(es) false
+#define ms_set_nulling_joins(var, joins) ((void) (joins))
 typedef RangeTblEntry RelationPermissions;
 #define ms_decode_zone_abbreviation(name, type, offset, zone)                          \
 	(*(type) = DecodeTimezoneAbbrev(0, name, offset, zone))

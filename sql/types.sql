@@ -87,3 +87,22 @@ PREPARE totals AS SELECT word, sum(n), count(DISTINCT n) FROM drift WHERE n < 50
 EXECUTE totals;
 CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n varchar(9) $$);
 EXECUTE totals;
+
+-- So it does for an outer join, and for a deep page.
+CALL test.on_shards('shop', $$ CREATE TABLE mark (n int, KEY (n)); INSERT INTO mark VALUES (9), (77) $$);
+CREATE FOREIGN TABLE mark (n int) SERVER shop OPTIONS (broadcast 'true');
+INSERT INTO mysql_shard.routing_rule (logical_table, db_index, table_name) VALUES ('mark', 0, 'mark'), ('mark', 1, 'mark');
+CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n int $$);
+SELECT n FROM drift ORDER BY n;
+PREPARE marked AS SELECT d.n, m.n FROM drift d LEFT JOIN mark m ON m.n = d.n WHERE coalesce(m.n, 0) < 50 ORDER BY 1;
+SELECT test.scans('EXECUTE marked');
+CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n varchar(9) $$);
+EXECUTE marked;
+
+CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n int $$);
+SELECT n FROM drift ORDER BY n;
+SET mysql_shard.deep_page_offset = 1;
+PREPARE page AS SELECT n FROM drift ORDER BY n LIMIT 2 OFFSET 2;
+SELECT test.scans('EXECUTE page');
+CALL test.on_shard('shop', 1, $$ ALTER TABLE drift MODIFY n varchar(9) $$);
+EXECUTE page;

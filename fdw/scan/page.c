@@ -39,12 +39,15 @@ send_query(Pager *pager, const ShardQuery *query, int64 limit)
 {
 	Fanout *fanout = pager->fanout;
 
+	/* Once the plan is overtaken the search finds no rows, and so comes to an end. */
+	if (fanout->overtaken)
+		return;
 	fanout->query = query;
 	ms_fanout_send(fanout, fanout->units, limit,
 				   pager->scan->node->ss.ps.instrument != NULL ? BATCH_TIMED : 0);
 }
 
-/* Stopping a statement that is still running could cost its snapshot. */
+/* A round's statements are short, and quicker to finish than to stop. */
 static void
 finish_query(Pager *pager)
 {
@@ -150,6 +153,7 @@ count_between(const Cut *from, const Cut *to, int64 *counts, void *arg)
 
 	finish_query(pager);
 	send_query(pager, query, NO_LIMIT);
+	memset(counts, 0, pager->source.nstreams * sizeof(int64));
 	foreach_ptr(Statement, statement, pager->fanout->statements)
 	{
 		if (!ms_result_next(statement->result))
@@ -255,6 +259,8 @@ ms_skip_offset(ShardScan *scan)
 	scan->totals.searched = true;
 	page = ms_find_page(&pager->source, offset, scan->rows_wanted);
 	finish_query(pager);
+	if (fanout->overtaken)
+		return;
 
 	page_query = ms_query_between(query, &page->from, &page->to);
 	foreach_member(stream, page->streams)

@@ -27,6 +27,17 @@
 #include "fdw/compat.h"
 #include "fdw/scan/replan.h"
 
+static RangeTblEntry *
+add_entry(Query *parse, RTEKind kind)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+	entry->rtekind = kind;
+	entry->eref = makeAlias("unnamed", NIL);
+	parse->rtable = lappend(parse->rtable, entry);
+	return entry;
+}
+
 /* The tables keep their positions, since the Vars name those. */
 static void
 add_table(Query *parse, const ShardQuery *query, const QueryTable *table)
@@ -35,12 +46,7 @@ add_table(Query *parse, const ShardQuery *query, const QueryTable *table)
 	RelationPermissions *permissions;
 
 	while (list_length(parse->rtable) < table->varno)
-	{
-		entry = makeNode(RangeTblEntry);
-		entry->rtekind = RTE_RESULT;
-		entry->eref = makeAlias("unused", NIL);
-		parse->rtable = lappend(parse->rtable, entry);
-	}
+		add_entry(parse, RTE_RESULT);
 
 	entry = list_nth(parse->rtable, (int) table->varno - 1);
 	entry->rtekind = RTE_RELATION;
@@ -57,18 +63,62 @@ add_table(Query *parse, const ShardQuery *query, const QueryTable *table)
 			permissions->selectedCols, attnum - FirstLowInvalidHeapAttributeNumber);
 }
 
-/* Puts the joins in the parser's form.  An outer join would need the parser's marks,
- * too. */
 static bool
-restate_joins(Node *from)
+has_table(const Node *from, int varno)
+{
+	if (IsA(from, RangeTblRef))
+		return ((const RangeTblRef *) from)->rtindex == varno;
+	return has_table(((const JoinExpr *) from)->larg, varno) ||
+		   has_table(((const JoinExpr *) from)->rarg, varno);
+}
+
+/* The outer joins in a join tree that can make a table's columns NULL. */
+static Relids
+nulling_joins(Node *from, int varno)
+{
+	const JoinExpr *join = (JoinExpr *) from;
+	Relids joins;
+
+	if (IsA(from, RangeTblRef))
+		return NULL;
+	joins =
+		bms_join(nulling_joins(join->larg, varno), nulling_joins(join->rarg, varno));
+	if (join->jointype == JOIN_LEFT && has_table(join->rarg, varno))
+		joins = bms_add_member(joins, join->rtindex);
+	return joins;
+}
+
+/* Marks the columns as the parser would, for an expression above these join trees. */
+static void
+mark_nullable(Node *expr, List *below)
+{
+	foreach_node(Var, column, pull_var_clause(expr, PVC_RECURSE_AGGREGATES))
+	{
+		Relids joins = NULL;
+
+		foreach_ptr(Node, from, below)
+			joins = bms_join(joins, nulling_joins(from, column->varno));
+		ms_set_nulling_joins(column, joins);
+	}
+}
+
+/* Puts the joins in the parser's form. */
+static void
+restate_joins(Query *parse, Node *from)
 {
 	JoinExpr *join = (JoinExpr *) from;
 
 	if (IsA(from, RangeTblRef))
-		return true;
+		return;
+	restate_joins(parse, join->larg);
+	restate_joins(parse, join->rarg);
 	join->quals = (Node *) make_ands_explicit((List *) join->quals);
-	return join->jointype != JOIN_LEFT && restate_joins(join->larg) &&
-		   restate_joins(join->rarg);
+	mark_nullable(join->quals, list_make2(join->larg, join->rarg));
+	if (join->jointype == JOIN_LEFT)
+	{
+		add_entry(parse, RTE_JOIN)->jointype = JOIN_LEFT;
+		join->rtindex = list_length(parse->rtable);
+	}
 }
 
 /* NULL if the type cannot be compared. */
@@ -101,8 +151,7 @@ restate(const ShardQuery *query, int64 limit)
 	parse->commandType = CMD_SELECT;
 	foreach_ptr(QueryTable, table, query->tables)
 		add_table(parse, query, table);
-	if (!restate_joins(from))
-		return NULL;
+	restate_joins(parse, from);
 	parse->jointree = makeFromExpr(
 		list_make1(from), (Node *) make_ands_explicit(copyObject(query->conditions)));
 
@@ -136,7 +185,16 @@ restate(const ShardQuery *query, int64 limit)
 		parse->havingQual = (Node *) make_ands_explicit(copyObject(query->having));
 		parse->hasAggs = true;
 	}
-	if (limit >= 0)
+	mark_nullable((Node *) list_make3(parse->targetList, parse->jointree->quals,
+									  parse->havingQual),
+				  list_make1(from));
+
+	if (query->skips_offset)
+	{
+		parse->limitCount = (Node *) copyObject(query->limit);
+		parse->limitOffset = (Node *) copyObject(query->offset);
+	}
+	else if (limit >= 0)
 		parse->limitCount =
 			(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
 							   Int64GetDatum(limit), false, FLOAT8PASSBYVAL);

@@ -169,6 +169,9 @@ find_more_units(ShardScan *scan)
 		scan->fanout = ms_fanout_create(scan->session, query);
 		scan->fanout->modify = ms_modify_of_scan(scan->node);
 		ms_prepare_hiding(scan);
+
+		/* Another plan can take over until a row has been returned. */
+		scan->fanout->may_be_overtaken = !scan->running && query->lock == LCS_NONE;
 		if (query->skips_offset)
 			ms_skip_offset(scan);
 		scan->next_unit = 0;
@@ -192,7 +195,7 @@ send_wave(ShardScan *scan)
 
 	ms_finish_batch(scan);
 	more = scan->rows_wanted != 0 && find_more_units(scan);
-	if (more)
+	if (more && !scan->fanout->overtaken)
 	{
 		List *units = list_truncate(
 			list_copy_tail(scan->fanout->units, scan->next_unit), scan->wave_size);
@@ -203,11 +206,8 @@ send_wave(ShardScan *scan)
 		if (scan->query->runs_once &&
 			scan->next_unit == list_length(scan->fanout->units))
 			flags |= BATCH_LAST;
-
-		/* Another plan can take over until a row has been returned. */
-		scan->fanout->may_be_overtaken = !scan->running && !scan->query->skips_offset &&
-										 scan->query->lock == LCS_NONE;
 		ms_fanout_send(scan->fanout, units, scan->rows_wanted, flags);
+		scan->fanout->may_be_overtaken = false;
 	}
 	MemoryContextSwitchTo(outer);
 	return more;
