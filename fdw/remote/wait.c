@@ -37,7 +37,8 @@
 /* States of a connection, as conditions on the server's process list. */
 #define IDLE "COMMAND IN ('Sleep', 'Killed') AND INFO IS NULL"
 #define WORKING                                                                        \
-	"COMMAND = 'Query' AND COALESCE(STATE, '') NOT IN ('Writing to net', 'Sending to client')"
+	"COMMAND = 'Query' AND "                                                           \
+	"COALESCE(STATE, '') NOT IN ('Writing to net', 'Sending to client')"
 
 static struct pollfd *sockets;
 static int sockets_size;

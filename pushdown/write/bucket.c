@@ -49,6 +49,7 @@ write_time_bucket(Writer *writer, const Bucket *bucket, Fragment *moment)
 		 unit != DTK_QUARTER && unit != DTK_YEAR))
 		return ms_refuse(writer, "this %s has no exact equivalent", bucket->function)
 			->sql;
+	moment = ms_wall_clock(writer, moment, session_timezone);
 	return ms_sql(writer, ms_period_label(writer, moment, unit));
 }
 
@@ -189,6 +190,7 @@ unconverted(Expr *expr)
 	return expr;
 }
 
+/* Gives a quotient's bucket a quicker form if the dividend is a moment's epoch. */
 static void
 recognise_epoch(Bucket *bucket)
 {
@@ -255,8 +257,7 @@ recognise(Expr *expr, Bucket *bucket)
 	return bucket->write != NULL && all_constants(bucket->constants);
 }
 
-/* What the shards return for PostgreSQL to compute a bucket from; NULL if it is none.
- */
+/* What PostgreSQL computes a bucket from; NULL if the expression is no bucket. */
 Expr *
 ms_bucket_argument(Expr *expr)
 {

@@ -241,16 +241,22 @@ extern const char *ms_write_sieve(Writer *writer, Expr *expr);
 /* regex.c */
 extern List *ms_regex_patterns(const char *regex);
 
-/* datetime.c */
-extern const Rewrite ms_datetime_rewrites[];
+/* calendar.c */
 extern int ms_time_unit(const Const *name);
 extern int64 ms_usecs_per_unit(int unit);
+extern Fragment *ms_ticks_fragment(const Fragment *from, ValueClass class,
+								   const char *sql);
 extern Fragment *ms_in_ticks(Writer *writer, Fragment *moment);
+extern const char *ms_rough_day(const Fragment *moment);
+extern const char *ms_calendar_date(const Fragment *moment);
+extern Fragment *ms_truncate_moment(Writer *writer, Fragment *moment, int unit);
+extern Fragment *ms_period_label(Writer *writer, Fragment *local, int unit);
+extern const char *ms_whole_field(const Fragment *local, int unit);
+
+/* datetime.c */
+extern const Rewrite ms_datetime_rewrites[];
 extern Fragment *ms_wall_clock(Writer *writer, Fragment *moment, const pg_tz *zone);
 extern Fragment *ms_instant(Writer *writer, Fragment *moment, const pg_tz *zone);
-extern const char *ms_whole_field(const Fragment *local, int unit);
-extern Fragment *ms_truncate_moment(Writer *writer, Fragment *moment, int unit);
-extern Fragment *ms_period_label(Writer *writer, Fragment *moment, int unit);
 
 /* duration.c */
 extern const Rewrite ms_duration_rewrites[];
