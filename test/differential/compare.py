@@ -14,6 +14,7 @@ UNDECIDED = "undecided"  # an error on one side that the order of evaluation exp
 INVALID = "invalid"  # PostgreSQL refuses the query on the copy too
 
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
+NO_INTEGER = re.compile("cannot convert (infinity|NaN) to")
 EQUAL_INTERVALS = {"1 day": "24:00:00", "1 mon": "720:00:00"}
 
 TextRow = tuple[str | None, ...]
@@ -28,7 +29,8 @@ class Outcome:
 
     @property
     def bad_data(self) -> bool:
-        return self.sqlstate.startswith("22")
+        # PostgreSQL counts an integer of infinity or NaN among unsupported features.
+        return self.sqlstate.startswith("22") or bool(NO_INTEGER.search(self.message))
 
 
 class Side:
