@@ -230,6 +230,16 @@ def test_most_negative_bigint_has_no_negative(pg, values, negated):
         rows(pg, f"SELECT id FROM t WHERE {negated} < 0")
 
 
+@pytest.mark.parametrize("tiny", ["v * 1e-300", "1e-300 * v", "v * v", "v / 1e300"])
+def test_double_that_underflows_is_no_zero(pg, values, tiny):
+    values("double", "float8", 0, None, 1e-300)
+    query = f"SELECT count(*) FROM t WHERE {tiny} = 0 AND id"
+    assert "Kept Local" not in str(rows(pg, f"EXPLAIN {query} = 2"))
+    assert column(pg, f"{query} IN (0, 1)") == [1]
+    with pytest.raises(psycopg.errors.NumericValueOutOfRange):
+        rows(pg, f"{query} = 2")
+
+
 @pytest.mark.parametrize("name, bits", [("int", 32), ("bigint", 64)])
 def test_most_negative_integer_is_no_overflow(pg, values, name, bits):
     values(name, name, *[-(2 ** (bits - 1))] * 4)

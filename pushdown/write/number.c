@@ -92,6 +92,32 @@ quotient_size(char symbol, const Fragment *dividend, const Fragment *divisor)
 						   dividend->size / divisor->size;
 }
 
+/* The size of a constant; NaN for anything else, so that no comparison holds. */
+static double
+known_size(const Fragment *number)
+{
+	return number->constant != NULL && number->sql != NULL ?
+			   fabs(strtod(number->sql, NULL)) :
+			   NAN;
+}
+
+/* A product or quotient too small for a double is 0 to MySQL, but an error here. */
+static const char *
+without_underflow(Writer *writer, const Call *call, const char *sql)
+{
+	double left = known_size(call->arg[0]);
+	double right = known_size(call->arg[1]);
+	bool divides = call->rewrite->text[0] == '/';
+
+	if (divides ? right <= 1 : left >= 1 || right >= 1)
+		return sql;
+	writer->may_raise = true;
+	return psprintf(
+		"IF(%1$s = 0 AND %2$s, EXP(999 + SIGN(%3$s)), %1$s)", sql,
+		ms_expand(writer, divides ? "$1 <> 0" : "$1 <> 0 AND $2 <> 0", call),
+		ms_sql(writer, call->arg[call->arg[0]->constant != NULL]));
+}
+
 /* The rewrite's text is MySQL's operator. */
 static Fragment *
 write_arithmetic(Writer *writer, const Call *call)
@@ -140,8 +166,11 @@ write_arithmetic(Writer *writer, const Call *call)
 	if (result->class == CLASS_NUMERIC && symbol == '%')
 		result->sql = psprintf("(%s + 0)", result->sql);
 	if (result->class == CLASS_DOUBLE)
-		writer->may_raise |= !divides || right->constant == NULL ||
-							 fabs(strtod(ms_sql(writer, right), NULL)) < 1;
+	{
+		writer->may_raise |= !(divides && known_size(right) >= 1);
+		if (symbol == '*' || divides)
+			result->sql = without_underflow(writer, call, result->sql);
+	}
 	if (result->class == CLASS_NUMERIC)
 		return ms_checked_decimal(writer, result);
 	return result->class == CLASS_INTEGER ?
