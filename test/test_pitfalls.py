@@ -240,6 +240,13 @@ def test_double_that_underflows_is_no_zero(pg, values, tiny):
         rows(pg, f"{query} = 2")
 
 
+@pytest.mark.parametrize("test", ["IS NULL", "IS NOT NULL"])
+def test_null_test_computes_what_cannot_be_null(pg, values, test):
+    values("int", "int", 0)
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        rows(pg, f"SELECT bool_or(greatest(id, id % v) {test}) FROM t")
+
+
 @pytest.mark.parametrize("name, bits", [("int", 32), ("bigint", 64)])
 def test_most_negative_integer_is_no_overflow(pg, values, name, bits):
     values(name, name, *[-(2 ** (bits - 1))] * 4)

@@ -45,10 +45,7 @@ write_count(Writer *writer, const Aggref *aggref, const Fragment *value)
 		result->sql = psprintf("COUNT(DISTINCT %s)", ms_grouping_sql(writer, value));
 	}
 	else if (writer->may_raise && value->var == NULL && !aggref->aggstar)
-	{
-		/* MySQL would not compute a value that cannot be NULL, and miss its error. */
-		result->sql = psprintf("COUNT(NULLIF(LENGTH(%s), -1))", ms_sql(writer, value));
-	}
+		result->sql = psprintf("COUNT(%s)", ms_always_computed(writer, value));
 	else if (!value->not_null || !(aggref->aggstar || value->var != NULL))
 		result->sql =
 			psprintf("COUNT(%s)", value->column != NULL && value->valid == NULL ?

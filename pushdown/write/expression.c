@@ -145,6 +145,16 @@ ms_null_test(const Fragment *fragment)
 	return psprintf("(%s IS NULL)", value != NULL ? value : "0");
 }
 
+/*
+ * NULL where the value is.  MySQL would not compute a value that it knows cannot be
+ * NULL just to test it, and so miss its error.
+ */
+const char *
+ms_always_computed(Writer *writer, const Fragment *value)
+{
+	return psprintf("NULLIF(LENGTH(%s), -1)", ms_sql(writer, value));
+}
+
 const char *
 ms_expand(Writer *writer, const char *pattern, const Call *call)
 {
@@ -335,6 +345,9 @@ write_null_test(Writer *writer, NullTest *test)
 	if (test->argisrow)
 		return ms_refuse(writer, "a row is tested for NULL");
 	value = ms_write_operand(writer, test->arg);
+	if (writer->may_raise && value->var == NULL && value->column == NULL &&
+		value->constant == NULL)
+		value = ms_fragment(CLASS_INTEGER, ms_always_computed(writer, value));
 	if (test->nulltesttype == IS_NULL)
 		ms_note_bound(writer, value, CMP_EQ, NULL);
 	if (test->nulltesttype == IS_NULL)

@@ -150,6 +150,7 @@ extern Fragment *ms_derive(const Fragment *from, ValueClass class, const char *s
 extern const char *ms_sql(Writer *writer, const Fragment *fragment);
 extern const char *ms_plain_sql(Writer *writer, const Fragment *fragment);
 extern const char *ms_null_test(const Fragment *fragment);
+extern const char *ms_always_computed(Writer *writer, const Fragment *value);
 extern const char *ms_expand(Writer *writer, const char *pattern, const Call *call);
 extern const Const *ms_fixed_argument(Writer *writer, const Call *call, int n);
 extern Fragment *ms_write_relabel(Writer *writer, const Call *call);
