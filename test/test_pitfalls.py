@@ -192,7 +192,7 @@ def test_similar_buckets_in_a_temporary_table_on_disk(pg, values, shop, second):
     "moment", ["to_timestamp(v)", "(timestamp 'epoch' + v * interval '1 second')"]
 )
 def test_milliseconds_taken_for_unix_seconds(pg, values, moment):
-    values("bigint", "bigint", -(2**37), 0, 1718000000123, 2**43 - 2**37 - 1)
+    values("bigint", "bigint", 1 - 2**37, 0, 1718000000123, 2**43 - 2**37 - 1)
     pg.execute("SET TimeZone = 'Europe/Berlin'; CREATE TABLE copy AS TABLE t")
     for value in [
         moment,
